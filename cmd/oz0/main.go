@@ -1,0 +1,9 @@
+// Command oz0 runs agents and manages their definitions and records.
+package main
+
+import "oz0/cmd/internal/cli"
+
+func main() {
+	root, _ := cli.Root("oz0", "Run agents in a sandbox, and manage their definitions and records")
+	cli.Main(root)
+}
