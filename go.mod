@@ -42,6 +42,7 @@ require (
 	go.temporal.io/sdk v1.51.0 // indirect
 	golang.org/x/net v0.65.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect
+	golang.org/x/text v0.45.0 // indirect
 	gvisor.dev/gvisor v0.0.0-20261203234649-79e94b173005 // indirect
 	pgregory.net/rapid v1.3.0 // indirect
 )
