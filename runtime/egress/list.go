@@ -15,7 +15,7 @@ func NewList(entries ...Entry) *List { return &List{slices.Clone(entries)} }
 func (l *List) LoopbackPorts() []uint16 {
 	var ports []uint16
 	for _, e := range l.all() {
-		if !e.deny && e.port != 0 && e.isLoopback() && l.decide(target{host{name: "localhost"}, e.port}).allowed() {
+		if !e.deny && e.port != 0 && e.isLoopback() && l.decide(target{host{name: "localhost"}, e.port}).ok {
 			ports = append(ports, e.port)
 		}
 	}
@@ -43,6 +43,7 @@ const (
 	Malformed  Reason = "malformed"   // not a name or an address
 	BadHello   Reason = "bad-hello"   // a TLS hello whose name cannot be read
 	Overloaded Reason = "connections" // the session has too many connections open
+	Overflow   Reason = "overflow"    // stands for all refusals past the limit on distinct ones
 )
 
 // verdict is the list's answer. The zero verdict refuses.
@@ -52,8 +53,6 @@ type verdict struct {
 	reason   Reason
 	deniedBy Entry
 }
-
-func (v verdict) allowed() bool { return v.ok }
 
 // match applies the entries to t as it is spelt.
 func (l *List) match(t target) verdict {
