@@ -40,7 +40,9 @@ type Installation struct {
 }
 
 // Locate finds the harness's installation from a PATH value.
-func (h *Harness) Locate(_ string) (Installation, error) { return Installation{}, errors.ErrUnsupported }
+func (h *Harness) Locate(_ string) (Installation, error) {
+	return Installation{}, errors.ErrUnsupported
+}
 
 // Site holds what placeholders in a harness's command and env stand for in one session.
 type Site struct {

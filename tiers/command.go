@@ -1,0 +1,129 @@
+package tiers
+
+import (
+	"os"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+)
+
+// Command is a runtime's command line with the descriptors that it inherits.
+type Command struct {
+	Args []string // Args[0] is the program's path
+	Env  []string
+	Dir  string
+	// DieWithParent has the kernel kill the runtime when we die, where it can.
+	DieWithParent bool
+
+	files []*os.File
+	owned []*os.File
+}
+
+// NewCommand returns a command that inherits the launch's files under their own numbers.
+func NewCommand(launch Launch) *Command {
+	c := &Command{Args: []string{launch.Program}, Env: []string{}, Dir: "/", files: make([]*os.File, max(3, len(launch.Files)))}
+	copy(c.files, launch.Files)
+	return c
+}
+
+// Donate hands f to the runtime and returns its number there. Close or Start closes our copy.
+func (c *Command) Donate(f *os.File) string {
+	c.files = append(c.files, f)
+	c.owned = append(c.owned, f)
+	return strconv.Itoa(len(c.files) - 1)
+}
+
+// Close releases the donated files.
+func (c *Command) Close() {
+	for _, f := range c.owned {
+		f.Close()
+	}
+	c.owned = nil
+}
+
+// Start runs the command in a session of its own, out of reach of the caller's terminal.
+func (c *Command) Start() (*Child, error) {
+	defer c.Close()
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	for i, f := range c.files[:3] {
+		if f == nil {
+			c.files[i] = null
+		}
+	}
+	child := &Child{done: make(chan struct{})}
+	started := make(chan error)
+	go func() {
+		// The parent-death signal follows the thread that forked, so that thread must outlive the child.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		var err error
+		child.process, err = os.StartProcess(c.Args[0], c.Args, &os.ProcAttr{
+			Dir: c.Dir, Env: c.Env, Files: c.files, Sys: c.attributes(),
+		})
+		started <- err
+		if err == nil {
+			child.wait()
+		}
+	}()
+	if err := <-started; err != nil {
+		return nil, err
+	}
+	return child, nil
+}
+
+// Child is a started runtime. It implements Process.
+type Child struct {
+	process *os.Process
+	done    chan struct{}
+	mu      sync.Mutex
+	err     error
+}
+
+// ExitError is how a runtime ended when that was not with status 0.
+type ExitError struct{ *os.ProcessState }
+
+func (e *ExitError) Error() string { return e.String() }
+
+func (c *Child) wait() {
+	state, err := c.process.Wait()
+	if err == nil && !state.Success() {
+		err = &ExitError{state}
+		// A runtime that was killed half way may have left a child waiting for it.
+		c.Kill()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.err = err
+	close(c.done)
+}
+
+// Pid implements Process.
+func (c *Child) Pid() int { return c.process.Pid }
+
+// Started implements Process.
+func (c *Child) Started() error { return nil }
+
+// Done implements Process.
+func (c *Child) Done() <-chan struct{} { return c.done }
+
+// Wait implements Process.
+func (c *Child) Wait() error {
+	<-c.done
+	return c.err
+}
+
+// Kill implements Process.
+func (c *Child) Kill() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	select {
+	case <-c.done: // the ID may belong to another process by now
+	default:
+		_ = syscall.Kill(-c.process.Pid, syscall.SIGKILL)
+	}
+}

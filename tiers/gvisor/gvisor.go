@@ -1,0 +1,95 @@
+// Package gvisor is tier 2: it runs a bundle under the node's own runsc, without root.
+package gvisor
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"oz0/oci"
+	"oz0/tiers"
+)
+
+// Version is the gVisor that we build and run. A test holds it to the pin in go.mod.
+const Version = "v0.0.0-20261203234649-79e94b173005"
+
+// enforced holds the spec's fields that runsc, as we start it, honours.
+var enforced = []string{
+	"ociVersion", "annotations", "hostname", "root",
+	"mounts.destination", "mounts.type", "mounts.source", "mounts.options",
+	"process.args", "process.env", "process.cwd", "process.user.uid", "process.user.gid",
+	"process.capabilities", "process.noNewPrivileges", "process.rlimits",
+	"linux.uidMappings", "linux.gidMappings", "linux.namespaces.type", "linux.seccomp",
+	"linux.maskedPaths", "linux.readonlyPaths",
+}
+
+// Tier implements tiers.Tier.
+type Tier struct{}
+
+// Name implements tiers.Tier.
+func (Tier) Name() tiers.Name { return tiers.GVisor }
+
+// Features implements tiers.Tier.
+func (Tier) Features() tiers.Features {
+	return tiers.Features{
+		tiers.Confinement, tiers.Mounts, tiers.PrivateNetwork, tiers.PrivateProcesses,
+		tiers.SyscallFilter, tiers.ResourceLimits, tiers.OwnKernel, tiers.SocketIsolation,
+	}
+}
+
+// Dir is where the node keeps this version's programs.
+func Dir(dataDir string) string { return filepath.Join(dataDir, "gvisor", Version) }
+
+// Locate implements tiers.Tier.
+func (Tier) Locate(host tiers.Host) (string, error) {
+	program := filepath.Join(Dir(host.DataDir), "runsc")
+	if _, err := os.Stat(program); err != nil {
+		return "", &tiers.Problem{Cause: "this node has no runsc yet", Fix: "run: oz0-node sandbox setup", Missing: true}
+	}
+	return program, nil
+}
+
+// Version implements tiers.Tier. A runsc built from the module does not know its own.
+func (Tier) Version(_ context.Context, program string) (string, error) {
+	return builtFrom(program)
+}
+
+// Start implements tiers.Tier.
+func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
+	if err := tiers.CheckFields(tiers.GVisor, launch.Bundle, enforced); err != nil {
+		return nil, err
+	}
+	cmd := tiers.NewCommand(launch)
+	cmd.DieWithParent = true
+	cmd.Args = append(cmd.Args, flags(launch.Bundle)...)
+	cmd.Args = append(cmd.Args, "--root", filepath.Join(launch.Bundle.Dir, "runsc"), "run", "--bundle", launch.Bundle.Dir)
+	for fd := 3; fd < len(launch.Files); fd++ {
+		cmd.Args = append(cmd.Args, fmt.Sprintf("--pass-fd=%d:%d", fd, fd))
+	}
+	cmd.Args = append(cmd.Args, "oz0-"+strconv.Itoa(os.Getpid()))
+	return cmd.Start()
+}
+
+// flags are runsc's global flags for a bundle. --rootless is not among them: it would make the
+// user root inside, and the spec's own user namespace does its job.
+func flags(bundle *oci.Bundle) []string {
+	args := []string{
+		"--network=none",
+		"--ignore-cgroups", // we apply the limits, to runsc's own processes too
+		"--overlay2=none",
+		"--oci-seccomp",
+		"--signal-unkillable-policy=linux", // nothing in a session can kill its init
+		"--gofer-network-namespace=new",    // the shared one is a mount that outlives the session
+		"--tcp-delayed-ack=disabled",       // delayed ACKs stall large writes on loopback
+		"--host-settings=ignore",
+	}
+	if bundle.Spec.Annotations[oci.AnnotationSockets] == "granted" {
+		args = append(args, "--host-uds=open")
+	}
+	if bundle.Spec.Annotations[oci.AnnotationCache] == "unshared" {
+		args = append(args, "--file-access-mounts=exclusive")
+	}
+	return args
+}
