@@ -4,6 +4,7 @@ package main
 import "oz0/cmd/internal/cli"
 
 func main() {
-	root, _ := cli.Root("oz0", "Run agents in a sandbox, and manage their definitions and records")
+	root, g := cli.Root("oz0", "Run agents in a sandbox, and manage their definitions and records")
+	root.AddCommand(jobCommand(g), retentionCommand(g), subjectCommand(g))
 	cli.Main(root)
 }

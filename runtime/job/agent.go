@@ -22,7 +22,8 @@ type Model struct {
 	Name string `json:"name"`
 }
 
-func describe(def *agent.Definition) *Agent {
+// Describe returns what a record keeps of def, or nil for a bare command.
+func Describe(def *agent.Definition) *Agent {
 	if def == nil {
 		return nil
 	}

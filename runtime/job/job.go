@@ -26,7 +26,22 @@ type Start struct {
 	OutsideEvent bool
 	Purpose      string
 	Subject      string
-	From         string // the job that hands off to this one
+	From         *HandOff
+	Fresh        bool // refuse to reopen a job that exists
+}
+
+// HandOff is what a job passes on to the one that takes its work over.
+type HandOff struct {
+	Job     string `json:"job"`
+	Subject string `json:"subject,omitempty"`
+	Origin  *Agent `json:"origin,omitempty"` // the agent that the chain started on
+	Local   bool   `json:"data_local,omitempty"`
+}
+
+// HandOff returns what the job passes on.
+func (r *Record) HandOff() *HandOff {
+	origin := cmp.Or(r.Origin, r.Agent)
+	return &HandOff{Job: r.ID, Subject: r.Subject, Origin: origin, Local: origin != nil && origin.Local || r.Agent != nil && r.Agent.Local}
 }
 
 // Job is a run in progress. Its methods may be called from several goroutines.
@@ -81,24 +96,17 @@ func (s *Store) plan(start Start) (*Record, error) {
 	if err := CheckID(start.ID); err != nil {
 		return nil, err
 	}
-	if start.Subject != "" {
-		if err := CheckSubject(start.Subject); err != nil {
-			return nil, err
+	r := &Record{Format: Format{formatVersion}, ID: start.ID, Started: s.Now().UTC(), Agent: Describe(start.Agent), Subject: start.Subject}
+	if from := start.From; from != nil {
+		if differ(from.Subject, r.Subject) {
+			return nil, fmt.Errorf("job %s is about another subject: leave --subject out of a hand-off", from.Job)
 		}
+		r.From, r.Subject, r.Origin = from.Job, cmp.Or(r.Subject, from.Subject), from.Origin
 	}
-	r := &Record{Format: Format{formatVersion}, ID: start.ID, Started: s.Now().UTC(), Agent: describe(start.Agent), Subject: start.Subject, From: start.From}
-	if start.From == "" {
+	if r.Subject == "" {
 		return r, nil
 	}
-	from, err := s.Read(start.From)
-	if err != nil {
-		return nil, fmt.Errorf("--from: %w", err)
-	}
-	if differ(from.Subject, r.Subject) {
-		return nil, fmt.Errorf("job %s is about another subject: leave --subject out of a hand-off", from.ID)
-	}
-	r.Subject, r.Origin = cmp.Or(r.Subject, from.Subject), cmp.Or(from.Origin, from.Agent)
-	return r, nil
+	return r, CheckSubject(r.Subject)
 }
 
 func differ(a, b string) bool { return a != "" && b != "" && a != b }
@@ -107,6 +115,9 @@ func (j *Job) open(wanted *Record, start Start) error {
 	j.record = wanted
 	now, number := wanted.Started, 1
 	if old, err := readRecord(j.dir); err == nil {
+		if start.Fresh {
+			return fmt.Errorf("job %s exists already: choose another --job", start.ID)
+		}
 		if err := j.reopen(old); err != nil {
 			return err
 		}

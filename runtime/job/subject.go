@@ -52,20 +52,20 @@ func (s *Store) Decisions(subject string) ([]Decision, error) {
 	return all, err
 }
 
-// Bundle writes every record about a person as one JSON document, and returns how many jobs it holds.
+// Bundle writes every record about a person as one JSON document.
 // After an error the document is unfinished, so that nobody takes it for the whole.
-func (s *Store) Bundle(w io.Writer, subject string, tenant *node.Tenant) (jobs int, err error) {
+func (s *Store) Bundle(w io.Writer, subject string, tenant *node.Tenant) error {
 	if err := CheckSubject(subject); err != nil {
-		return 0, err
+		return err
 	}
 	quoted, _ := json.Marshal(subject)
 	const head = "{\n  \"version\": %d,\n  \"subject\": %s,\n  \"created\": %q,\n  \"jobs\": ["
 	if _, err := fmt.Fprintf(w, head, formatVersion, quoted, s.Now().UTC().Format(time.RFC3339)); err != nil {
-		return 0, err
+		return err
 	}
 	var mu sync.Mutex
 	separator := ""
-	err = s.scanSubject(subject, func(dir string, r *Record) error {
+	err := s.scanSubject(subject, func(dir string, r *Record) error {
 		details, err := s.details(dir, r, tenant)
 		if err != nil {
 			return err
@@ -78,13 +78,12 @@ func (s *Store) Bundle(w io.Writer, subject string, tenant *node.Tenant) (jobs i
 		defer mu.Unlock()
 		_, err = fmt.Fprintf(w, "%s\n    %s", separator, data)
 		separator = ","
-		jobs++
 		return err
 	})
 	if err == nil {
 		_, err = io.WriteString(w, "\n  ]\n}\n")
 	}
-	return jobs, err
+	return err
 }
 
 // Contest records that a person disputes a decision, and returns that decision's ID.
