@@ -21,7 +21,7 @@ func RemoveTree(path string) error {
 	parent, err := os.Open(filepath.Dir(path))
 	if err == nil {
 		defer parent.Close()
-		err = removeAt(int(parent.Fd()), filepath.Base(path), -1, 0)
+		err = new(removal).remove(int(parent.Fd()), filepath.Base(path), 0)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return &fs.PathError{Op: "remove", Path: path, Err: err}
@@ -29,60 +29,67 @@ func RemoveTree(path string) error {
 	return nil
 }
 
-// removeAt removes name from the directory parent. What lies too deep is moved up into top,
-// whose next pass finds it, so descriptors and memory stay bounded.
-func removeAt(parent int, name string, top, depth int) error {
-	if err := unix.Unlinkat(parent, name, 0); err == nil || errors.Is(err, unix.ENOENT) {
-		return nil
-	}
-	// A session that moves things about can make a pass fruitless, but it cannot for ever.
-	for idle := 0; ; {
-		err := unix.Unlinkat(parent, name, unix.AT_REMOVEDIR)
-		if err == nil || errors.Is(err, unix.ENOENT) {
-			return nil
-		}
-		if !errors.Is(err, unix.ENOTEMPTY) && !errors.Is(err, unix.EEXIST) || idle == 3 {
-			return err
-		}
-		removed, err := emptyAt(parent, name, top, depth)
-		if removed == 0 {
-			idle++
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			continue // another sweep is at work here
-		} else if err != nil || depth == maxOpenDepth {
-			return err
-		}
-	}
+// removal moves what lies too deep up into the top directory, whose next pass finds it,
+// so that descriptors and memory stay bounded.
+type removal struct {
+	top   int
+	moved bool
 }
 
-// emptyAt makes one pass over a directory and returns how many entries it dealt with.
-func emptyAt(parent int, name string, top, depth int) (removed int, err error) {
+// remove removes name from the directory parent.
+func (r *removal) remove(parent int, name string, depth int) error {
+	err := unix.Unlinkat(parent, name, 0)
+	// Some file systems skip entries of a directory that shrinks while it is read.
+	for passes := 0; err != nil && !errors.Is(err, fs.ErrNotExist); passes++ {
+		found, emptyErr := r.empty(parent, name, depth)
+		switch {
+		case errors.Is(emptyErr, unix.ENOTDIR), errors.Is(emptyErr, unix.ELOOP):
+			return err
+		case errors.Is(emptyErr, fs.ErrNotExist): // another sweep is at work here
+			return nil
+		case emptyErr != nil, depth == maxOpenDepth:
+			return emptyErr
+		case depth == 0 && r.moved: // a failing rmdir costs as much as the tree is large
+			r.moved = false
+			continue
+		}
+		if err = unix.Unlinkat(parent, name, unix.AT_REMOVEDIR); !errors.Is(err, unix.ENOTEMPTY) || !found && passes > 2 {
+			break
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// empty makes one pass over a directory, and reports whether it held anything.
+func (r *removal) empty(parent int, name string, depth int) (found bool, err error) {
 	dir, err := openWritable(parent, name)
 	if err != nil {
-		return 0, err
+		return false, err
 	}
 	defer dir.Close()
-	if depth == maxOpenDepth {
-		return 0, unix.Renameat(parent, name, top, rand.Text())
-	}
 	fd := int(dir.Fd())
-	if depth == 0 {
-		top = fd
+	switch depth {
+	case 0:
+		r.top = fd
+	case maxOpenDepth:
+		r.moved = true
+		return true, unix.Renameat(parent, name, r.top, rand.Text())
 	}
-	for {
+	for ; ; found = true {
 		names, err := dir.Readdirnames(256)
 		if errors.Is(err, io.EOF) {
-			return removed, nil
+			return found, nil
 		} else if err != nil {
-			return removed, err
+			return found, err
 		}
 		for _, child := range names {
-			if err := removeAt(fd, child, top, depth+1); err != nil {
-				return removed, err
+			if err := r.remove(fd, child, depth+1); err != nil {
+				return found, err
 			}
 		}
-		removed += len(names)
 	}
 }
 
