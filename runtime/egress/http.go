@@ -45,13 +45,13 @@ func (p *Proxy) serveConnect(w http.ResponseWriter, r *http.Request) {
 		writeRefusal(client, p.refuseMalformed(r.RequestURI))
 		return
 	}
-	server, err := p.dial(p.ctx, t, forTunnel)
-	if err != nil {
-		writeRefusal(client, unreachable(t, err))
-		return
-	}
-	_, _ = io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n")
-	p.tunnel(client.Conn, append(unread(buffered.Reader), unread(client.r)...), server, t)
+	p.tunnel(client.Conn, append(unread(buffered.Reader), unread(client.r)...), t, func(err error) {
+		if err != nil {
+			writeRefusal(client, unreachable(t, err))
+			return
+		}
+		_, _ = io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n")
+	})
 }
 
 func (p *Proxy) servePlain(w http.ResponseWriter, r *http.Request) {

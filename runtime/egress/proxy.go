@@ -77,7 +77,7 @@ func New(cfg Config) *Proxy {
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.direct, p.secure = p.newTransport(p.dialFor(forRequest)), p.newTransport(p.dialFor(forTunnel))
 	p.chained = p.newTransport(cfg.Dial)
-	p.chained.Proxy = cfg.Upstream.forRequests
+	p.chained.Proxy, p.chained.ForceAttemptHTTP2 = cfg.Upstream.forRequests, false
 	return p
 }
 
@@ -103,11 +103,7 @@ func (p *Proxy) Serve(l net.Listener) {
 // ServeForward joins each connection on l to that port of the node's loopback, if the list allows it.
 func (p *Proxy) ServeForward(l net.Listener, port uint16) {
 	t := target{host{name: "localhost"}, port}
-	p.accept(l, func(io.Writer, error) {}, func(c net.Conn) {
-		if server, err := p.dial(p.ctx, t, forTunnel); err == nil {
-			p.tunnel(c, nil, server, t)
-		}
-	})
+	p.accept(l, func(io.Writer, error) {}, func(c net.Conn) { p.tunnel(c, nil, t, func(error) {}) })
 }
 
 // Close ends every connection, after a moment's grace for what the session has already sent.
@@ -177,12 +173,19 @@ func (p *Proxy) acceptsPassword(password string) bool {
 
 func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
-// tunnel joins client to server. early is what the client sent behind its request. The server's bytes flow
-// from the start, so one that speaks first is heard while the client's are still being watched.
-func (p *Proxy) tunnel(client net.Conn, early []byte, server net.Conn, t target) {
-	defer p.closeWithProxy(server)()
-	_ = client.SetDeadline(time.Time{})
+// tunnel dials t, tells answer how that went, and joins client to the server. early is what the client sent
+// behind its request. The server's bytes flow from the start, so one that speaks first is heard while the
+// client's are still being watched.
+func (p *Proxy) tunnel(client net.Conn, early []byte, t target, answer func(dialErr error)) {
 	p.sending.Add(1)
+	server, err := p.dial(p.ctx, t, forTunnel)
+	_ = client.SetDeadline(time.Time{})
+	answer(err)
+	if err != nil {
+		p.sending.Add(-1)
+		return
+	}
+	defer p.closeWithProxy(server)()
 	relay.Join(client, server, func() error {
 		defer p.sending.Add(-1)
 		var err error
@@ -230,6 +233,5 @@ func send(w io.Writer, b []byte) (err error) {
 // unread returns what r has read ahead.
 func unread(r *bufio.Reader) []byte {
 	b, _ := r.Peek(r.Buffered())
-	r.Reset(nil)
 	return bytes.Clone(b)
 }

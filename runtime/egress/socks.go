@@ -45,12 +45,7 @@ func (p *Proxy) serveSOCKS(c net.Conn, r *bufio.Reader) {
 		_ = socksReply(c, socksNotAllowed)
 		return
 	}
-	t := target{h, port}
-	server, err := p.dial(p.ctx, t, forTunnel)
-	_ = socksReply(c, socksCode(err))
-	if err == nil {
-		p.tunnel(c, unread(r), server, t)
-	}
+	p.tunnel(c, unread(r), target{h, port}, func(err error) { _ = socksReply(c, socksCode(err)) })
 }
 
 func socksCode(dialErr error) byte {

@@ -13,6 +13,7 @@ import (
 
 const (
 	bufferSize = 64 << 10 // larger writes stall gVisor's loopback
+	busyRead   = 16 << 10 // a read this large marks a stream as busy
 
 	// A splice holds a 1 MiB pipe, even while idle, and past 64 MiB Linux shrinks every new pipe of that user.
 	// So only a few busy streams splice at once, each for a short turn.
@@ -55,7 +56,7 @@ func Copy(dst, src net.Conn) error {
 				return err
 			}
 		}
-		if n == bufferSize && err == nil {
+		if n >= busyRead && err == nil {
 			err = splice(dst, src)
 		}
 		if errors.Is(err, io.EOF) {
