@@ -1,0 +1,179 @@
+package protect
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// A mount belongs to a file, not to its name, so it goes when the host replaces the file.
+const watched = unix.IN_MOVED_TO | unix.IN_MOVED_FROM | unix.IN_DELETE | unix.IN_CLOSE_WRITE
+
+type watch struct {
+	file     *os.File
+	dirs     map[int32]string
+	roles    map[string]Role
+	mu       sync.Mutex
+	restore  func(path string) error
+	restored func(path string)
+	lost     *LostError
+}
+
+func (g *Guard) arm() error {
+	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
+		return fmt.Errorf("cannot watch the protected paths: %w; run: sudo sysctl -w fs.inotify.max_user_instances=1024", err)
+	}
+	g.file, g.dirs, g.roles = os.NewFile(uintptr(fd), "inotify"), map[int32]string{}, map[string]Role{}
+	for dir, parent := range g.parents {
+		id, err := unix.InotifyAddWatch(fd, fdPath(parent, ""), watched)
+		if err != nil {
+			return fmt.Errorf("cannot watch %s: %w; run: sudo sysctl -w fs.inotify.max_user_watches=524288", dir, err)
+		}
+		g.dirs[int32(id)] = dir
+	}
+	for _, e := range g.Entries {
+		g.roles[e.Path] = e.Role
+	}
+	return nil
+}
+
+func (g *Guard) disarm() {
+	if g.file != nil {
+		g.file.Close()
+	}
+}
+
+// Watch handles what the host has done so far, and returns a loss if there was one. It then goes on in
+// the background until Release. A file that the host replaces by rename is given to restore, which
+// may be nil, and then to restored. Any other change is a loss: lost is called once, and must end the session.
+func (g *Guard) Watch(restore func(path string) error, restored func(path string), lost func(*LostError)) error {
+	g.restore, g.restored = restore, restored
+	if err := g.Check(); err != nil {
+		return err
+	}
+	raw, err := g.file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	go func() {
+		var loss *LostError
+		if _ = raw.Read(func(fd uintptr) bool { loss = g.catchUp(int(fd)); return loss != nil }); loss != nil {
+			lost(loss)
+		}
+	}()
+	return nil
+}
+
+// Check handles every change that is waiting, and returns the first loss so far.
+func (g *Guard) Check() error {
+	raw, err := g.file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var loss *LostError
+	if err := raw.Control(func(fd uintptr) { loss = g.catchUp(int(fd)) }); loss == nil {
+		return err
+	}
+	return loss
+}
+
+func (g *Guard) catchUp(fd int) *LostError {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	// A replaced file is open to the session until it is restored, so it stays suspect until the
+	// events of that time have been read.
+	var suspects []string
+	for g.lost == nil {
+		replaced := g.read(fd, suspects)
+		if len(replaced) == 0 {
+			break
+		}
+		for _, path := range replaced {
+			if err := g.reprotect(path); err != nil && g.lost == nil {
+				g.lost = &LostError{path, err.Error()}
+			}
+		}
+		suspects = append(suspects, replaced...)
+		slices.Sort(suspects)
+		suspects = slices.Compact(suspects)
+	}
+	for _, path := range suspects {
+		if g.lost == nil {
+			g.restored(path)
+		}
+	}
+	return g.lost
+}
+
+// read empties the queue and returns the paths that were replaced.
+func (g *Guard) read(fd int, suspects []string) (replaced []string) {
+	var buf [8192]byte
+	for g.lost == nil {
+		n, _ := unix.Read(fd, buf[:])
+		if n <= 0 {
+			break
+		}
+		for events := buf[:n]; len(events) > 0 && g.lost == nil; {
+			id, mask := int32(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:])
+			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
+			path := filepath.Join(g.dirs[id], strings.TrimRight(string(events[unix.SizeofInotifyEvent:end]), "\x00"))
+			events = events[end:]
+			role, ok := g.roles[path]
+			switch {
+			case mask&unix.IN_Q_OVERFLOW != 0:
+				g.lost = &LostError{g.plan.request.Workdir, "its files changed faster than they could be watched"}
+			case !ok:
+			case mask&unix.IN_MOVED_TO != 0 && role == Sealed && mask&unix.IN_ISDIR == 0:
+				if !slices.Contains(replaced, path) {
+					replaced = append(replaced, path)
+				}
+			case mask&unix.IN_CLOSE_WRITE == 0:
+				g.lost = &LostError{path, "the host removed or moved it"}
+			case slices.Contains(replaced, path) || slices.Contains(suspects, path):
+				g.lost = &LostError{path, writtenMeanwhile}
+			}
+		}
+	}
+	return replaced
+}
+
+const writtenMeanwhile = "the host replaced it, and it was written before it could be protected again"
+
+func (g *Guard) reprotect(path string) error {
+	if g.restore == nil {
+		return errors.New("the host replaced it, and this tier cannot protect it again")
+	}
+	// The file is gone again if the host has replaced it once more, which the queue will tell.
+	if err := g.restore(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the host replaced it, and protecting it again failed: %w", err)
+	}
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("the host replaced it: %w", err)
+	}
+	// A lease is refused while anyone has the file open for writing.
+	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	unix.Close(fd)
+	if err != nil {
+		return errors.New(writtenMeanwhile)
+	}
+	now, err := Resolve(g.plan.request)
+	if err != nil {
+		return fmt.Errorf("the host replaced it: %w", err)
+	}
+	for _, e := range now.Entries {
+		if _, ok := g.plan.entries[e.Path]; !ok && e.Role == Sealed && g.plan.writable(e.Path) {
+			return fmt.Errorf("the host replaced it, and now %s needs protection too", e.Path)
+		}
+	}
+	return nil
+}
