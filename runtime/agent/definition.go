@@ -45,7 +45,7 @@ type Definition struct {
 	DecidesAboutSubject bool
 	Clearance           *Clearance // nil is no limit
 
-	Warnings []document.Finding
+	Warnings document.Findings
 
 	egress []egress.Entry
 }
@@ -69,6 +69,9 @@ type Plugin struct {
 	Dir           string // absolute; empty for a plugin that ships inside the program
 	Egress        []egress.Entry
 	Harnesses     []*Harness
+
+	file       *document.File // nil if unreadable is set
+	unreadable error
 }
 
 // Flow starts one agent under purposes of its own.

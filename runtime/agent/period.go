@@ -3,7 +3,6 @@ package agent
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -19,9 +18,9 @@ type Period string
 func ParsePeriod(s string) (Period, error) {
 	switch days, ok := Period(s).days(); {
 	case !ok:
-		return "", fmt.Errorf("%q is not a period: write a whole number and d, w or y, such as 30d, 12w or 7y", s)
+		return "", fmt.Errorf("%.100q is not a period: write a whole number and d, w or y, such as 30d, 12w or 7y", s)
 	case days < 1 || days > maxDays:
-		return "", fmt.Errorf("%q is out of range: use a period from 1d to 30y", s)
+		return "", fmt.Errorf("%.100q is out of range: use a period from 1d to 30y", s)
 	}
 	return Period(s), nil
 }
@@ -30,12 +29,12 @@ func (p Period) days() (days int, ok bool) {
 	if len(p) < 2 {
 		return 0, false
 	}
-	digits := string(p[:len(p)-1])
-	if strings.Trim(digits, "0123456789") != "" || len(digits) > 1 && digits[0] == '0' {
+	number := string(p[:len(p)-1])
+	if !madeOf(number, digits) || len(number) > 1 && number[0] == '0' {
 		return 0, false
 	}
 	// Past 16 bits ParseUint returns the largest value, which is out of range in every unit.
-	n, _ := strconv.ParseUint(digits, 10, 16)
+	n, _ := strconv.ParseUint(number, 10, 16)
 	switch p[len(p)-1] {
 	case 'd':
 		return int(n), true

@@ -1,0 +1,26 @@
+name: claude-code
+version: 1.0.0
+description: Claude Code, unattended, on the Anthropic API.
+
+# No egress: the API is reached through the credential alone, so a session cannot use it with another key.
+harness:
+  command:
+    - claude
+    - --print
+    - --dangerously-skip-permissions
+    - --settings={"sandbox":{"enabled":false}}
+  model_args: ["--model={{model_name}}"]
+  instructions_args: ["--append-system-prompt={{instructions}}"]
+  prompt_args: ["--", "{{instructions}}"]
+  env:
+    CLAUDE_CONFIG_DIR: "{{home}}/.claude"
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+    DISABLE_AUTOUPDATER: "1"
+    DISABLE_ERROR_REPORTING: "1"
+    DISABLE_TELEMETRY: "1"
+    IS_SANDBOX: "1" # without it, root may not skip permissions
+  credentials:
+    - name: ANTHROPIC_API_KEY
+      header: x-api-key
+      host: api.anthropic.com
+      base_url_env: ANTHROPIC_BASE_URL

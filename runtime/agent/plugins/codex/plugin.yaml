@@ -1,0 +1,25 @@
+name: codex
+version: 1.0.0
+description: Codex, unattended, on the OpenAI API.
+
+# No egress: the API is reached through the credential alone, so a session cannot use it with another key.
+harness:
+  command:
+    - codex
+    - exec
+    - --dangerously-bypass-approvals-and-sandbox
+    - --skip-git-repo-check
+    - --config=model_provider="oz0"
+    - --config=model_providers.oz0={name="oz0",base_url="{{base_url}}/v1",env_key="OPENAI_API_KEY",wire_api="responses"}
+    - --config=check_for_update_on_startup=false
+    - --config=analytics.enabled=false
+    - --config=feedback.enabled=false
+  model_args: ["--model={{model_name}}"]
+  instructions_args: ["--config=developer_instructions={{instructions}}"]
+  prompt_args: ["--", "{{instructions}}"]
+  credentials:
+    - name: OPENAI_API_KEY
+      header: Authorization
+      host: api.openai.com
+      base_url_env: OPENAI_BASE_URL
+      base_path: /v1

@@ -1,0 +1,251 @@
+package document
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+// maxExpanded bounds what aliases may add to a file, in values and bytes of text.
+const maxExpanded = MaxBytes
+
+func positionOf(t *token.Token) Position {
+	if t == nil || t.Position == nil {
+		return Position{1, 1}
+	}
+	return Position{t.Position.Line, max(t.Position.Column, 1)}
+}
+
+func (f *File) parseYAML(source string) *Value {
+	// Without a last line end, the lexer drops a tag that ends the file.
+	source += "\n"
+	if !f.checkIndentation(source) {
+		return nil
+	}
+	tokens := lexer.Tokenize(source)
+	if !f.checkShape(tokens) {
+		return nil
+	}
+	tokens = f.quoteMarks(tokens)
+	parsed, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		f.failSyntax(err)
+		return nil
+	}
+	root := &Value{Kind: Null}
+	b := yamlBuilder{file: f, anchors: map[string]anchor{}}
+	for _, doc := range parsed.Docs {
+		if doc.Body != nil && doc.Body.Type() != ast.DirectiveType {
+			root = b.value(doc.Body)
+			break
+		}
+	}
+	if b.expanded > maxExpanded {
+		return nil
+	}
+	return root
+}
+
+func (f *File) failSyntax(err error) {
+	at, message := Position{1, 1}, err.Error()
+	if located, ok := errors.AsType[yaml.Error](err); ok {
+		at, message = positionOf(located.GetToken()), located.GetMessage()
+	}
+	f.fail(at, CodeSyntax, fmt.Sprintf("not valid YAML: %.200s", message),
+		`indent with spaces, and put double quotes around a value that holds ": " or starts with one of [ { ! * & % @`)
+}
+
+// checkIndentation refuses a key or an item indented with other than spaces, as it would land at another depth
+// than it appears to have. Text below a | or > may hold anything.
+func (f *File) checkIndentation(source string) bool {
+	number, textBelow := 0, -1
+	for line := range strings.Lines(source) {
+		number++
+		content := strings.TrimSpace(line)
+		spaces := len(line) - len(strings.TrimLeft(line, " "))
+		if content == "" || textBelow >= 0 && spaces > textBelow || content[0] == '#' {
+			continue
+		}
+		if line[spaces] != content[0] {
+			f.fail(Position{number, spaces + 1}, CodeSyntax, "the line is indented with a tab or a special space", "indent with plain spaces")
+			return false
+		}
+		textBelow = -1
+		content, _, _ = strings.Cut(content, " #")
+		if mark := strings.TrimRight(content, " \t+-123456789"); strings.HasSuffix(mark, "|") || strings.HasSuffix(mark, ">") {
+			textBelow = spaces
+		}
+	}
+	return true
+}
+
+// checkShape refuses a second document, and sizes at which the parser's cost stops being linear.
+func (f *File) checkShape(tokens token.Tokens) bool {
+	var columns []int // of the block items and keys that enclose the token
+	brackets, keys, started, ended := 0, 0, false, false
+	for _, t := range tokens {
+		opener := t
+		switch t.Type {
+		case token.CommentType:
+			continue
+		case token.DocumentHeaderType, token.DocumentEndType:
+			ended = started
+			continue
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets = max(brackets-1, 0)
+		case token.MappingValueType:
+			if keys++; t.Prev != nil {
+				opener = t.Prev
+			}
+			fallthrough
+		case token.SequenceEntryType, token.MappingKeyType:
+			for len(columns) > 0 && columns[len(columns)-1] >= opener.Position.Column {
+				columns = columns[:len(columns)-1]
+			}
+			if brackets == 0 {
+				columns = append(columns, opener.Position.Column)
+			}
+		}
+		started = started || t.Type == token.MappingValueType
+		switch {
+		case ended:
+			f.fail(positionOf(t), CodeSyntax, "a second YAML document starts here", "remove the --- above, or give Markdown with front matter a name that ends in .md")
+		case brackets+len(columns) > maxDepth:
+			f.fail(positionOf(t), CodeTooLarge, fmt.Sprintf("values are nested more than %d deep", maxDepth), "flatten them")
+		case opener != t && len(opener.Value) > maxKey:
+			f.fail(positionOf(opener), CodeTooLarge, fmt.Sprintf("the key is longer than %d bytes", maxKey), "shorten it, or quote the value that holds the colon")
+		case keys > maxKeys:
+			f.fail(positionOf(t), CodeTooLarge, fmt.Sprintf("the file has more than %d keys", maxKeys), "shorten it")
+		default:
+			continue
+		}
+		return false
+	}
+	return true
+}
+
+// quoteMarks reports each !host and *.host, which YAML takes for a tag and an alias, and turns it
+// into the text that was meant, so that the rest of the file is still checked.
+func (f *File) quoteMarks(tokens token.Tokens) (out token.Tokens) {
+	anchors := map[string]bool{}
+	for i := 0; i < len(tokens); i++ {
+		t := tokens[i]
+		name := ""
+		if next := t.Next; next != nil && next.Position.Line == t.Position.Line && next.Indicator == token.NotIndicator {
+			name = next.Value
+		}
+		if t.Type == token.AnchorType {
+			anchors[name] = true
+		}
+		if t.Type == token.TagType || t.Type == token.AliasType && !anchors[name] {
+			meaning := "an alias that no anchor defines"
+			if t.Type == token.TagType {
+				meaning = "a tag"
+			}
+			if name != "" {
+				t.Value += name
+				i++
+			}
+			f.fail(positionOf(t), CodeUnquoted, fmt.Sprintf("without quotes, YAML reads %.100s as %s", t.Value, meaning), fmt.Sprintf("write %.100q", t.Value))
+			t.Type, t.Indicator = token.DoubleQuoteType, token.QuotedScalarIndicator
+		}
+		out = append(out, t)
+	}
+	return out
+}
+
+type anchor struct {
+	value *Value
+	size  int
+}
+
+type yamlBuilder struct {
+	file           *File
+	anchors        map[string]anchor
+	size, expanded int
+}
+
+func (b *yamlBuilder) value(node ast.Node) *Value {
+	v := &Value{Kind: Null, Position: positionOf(node.GetToken()), file: b.file}
+	b.size++
+	switch n := node.(type) {
+	case *ast.NullNode:
+	case *ast.AnchorNode:
+		before := b.size
+		v = b.value(n.Value)
+		b.anchors[n.Name.GetToken().Value] = anchor{v, b.size - before}
+	case *ast.AliasNode:
+		return b.alias(v, n.Value.GetToken().Value)
+	case *ast.SequenceNode:
+		v.Kind = List
+		for _, item := range n.Values {
+			v.items = append(v.items, b.value(item))
+		}
+	case *ast.MappingNode:
+		v.Kind = Map
+		for _, pair := range n.Values {
+			v.fields = append(v.fields, b.fields(pair)...)
+		}
+		if len(n.Values) > 0 && !n.IsFlowStyle {
+			v.Position = positionOf(n.Values[0].Key.GetToken())
+		}
+		v.checkDuplicates()
+	case *ast.MappingKeyNode:
+		return b.value(n.Value)
+	case *ast.LiteralNode:
+		v.Kind, v.Text, v.quoted = Scalar, n.Value.Value, true
+	case ast.ScalarNode:
+		// The text as written: version 1.10 is not 1.1, and the purpose "no" is not false.
+		t := n.GetToken()
+		v.Kind, v.Text, v.quoted = Scalar, t.Value, t.Indicator == token.QuotedScalarIndicator
+	default:
+		v.Fail(CodeSyntax, "this YAML construct is not supported", "write plain keys, lists and values")
+	}
+	b.size += len(v.Text)
+	return v
+}
+
+func (b *yamlBuilder) alias(at *Value, name string) *Value {
+	target, ok := b.anchors[name]
+	switch {
+	case !ok:
+		at.Fail(CodeSyntax, "the alias stands inside its own anchor", "write the value out")
+	case b.expanded <= maxExpanded:
+		b.size += target.size
+		if b.expanded += target.size; b.expanded <= maxExpanded {
+			return target.value
+		}
+		at.Fail(CodeTooLarge, "aliases add more than 1 MiB to the file", "use fewer aliases")
+	}
+	return at
+}
+
+// fields returns the one field of a pair, or all that a merge key brings in.
+func (b *yamlBuilder) fields(pair *ast.MappingValueNode) (fields []Field) {
+	key, value := b.value(pair.Key), b.value(pair.Value)
+	if !pair.Key.IsMergeKey() {
+		if value.Kind == Null {
+			value.Position = key.Position
+		}
+		return []Field{{key, value}}
+	}
+	sources := []*Value{value}
+	if value.Kind == List {
+		sources = value.items
+	}
+	for _, source := range sources {
+		if source.Kind != Map {
+			key.Fail(CodeType, "<< merges only maps", "give it an alias of a map")
+		}
+		fields = append(fields, source.fields...)
+	}
+	return fields
+}
