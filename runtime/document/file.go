@@ -18,10 +18,11 @@ import (
 
 // Limits on one file.
 const (
-	MaxBytes = 1 << 20
-	maxDepth = 32
-	maxKey   = 256
-	maxKeys  = 10_000
+	MaxBytes  = 1 << 20
+	maxDepth  = 32
+	maxKey    = 256
+	maxKeys   = 5_000
+	maxTokens = 40_000
 )
 
 // File is one parsed file and what was found wrong with it so far.

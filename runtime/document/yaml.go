@@ -3,6 +3,7 @@ package document
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/goccy/go-yaml"
@@ -32,24 +33,31 @@ func (f *File) parseYAML(source string) *Value {
 	if !f.checkShape(tokens) {
 		return nil
 	}
-	tokens = f.quoteMarks(tokens)
-	parsed, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	parsed, err := parser.Parse(f.quoteMarks(content(tokens)), 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		f.failSyntax(err)
 		return nil
 	}
 	root := &Value{Kind: Null}
 	b := yamlBuilder{file: f, anchors: map[string]anchor{}}
-	for _, doc := range parsed.Docs {
-		if doc.Body != nil && doc.Body.Type() != ast.DirectiveType {
-			root = b.value(doc.Body)
-			break
-		}
+	if len(parsed.Docs) > 0 && parsed.Docs[0].Body != nil {
+		root = b.value(parsed.Docs[0].Body)
 	}
 	if b.expanded > maxExpanded {
 		return nil
 	}
 	return root
+}
+
+// content drops the marks around documents, and the directives before the first: the parser loses what follows an empty document.
+func content(tokens token.Tokens) token.Tokens {
+	header := slices.IndexFunc(tokens, func(t *token.Token) bool { return t.Type == token.DocumentHeaderType })
+	if header >= 3 && tokens[header-3].Type == token.DirectiveType && tokens[header-2].Value == "YAML" {
+		tokens = slices.Delete(tokens, header-3, header)
+	}
+	return slices.DeleteFunc(tokens, func(t *token.Token) bool {
+		return t.Type == token.DocumentHeaderType || t.Type == token.DocumentEndType
+	})
 }
 
 func (f *File) failSyntax(err error) {
@@ -67,18 +75,18 @@ func (f *File) checkIndentation(source string) bool {
 	number, textBelow := 0, -1
 	for line := range strings.Lines(source) {
 		number++
-		content := strings.TrimSpace(line)
+		words := strings.TrimSpace(line)
 		spaces := len(line) - len(strings.TrimLeft(line, " "))
-		if content == "" || textBelow >= 0 && spaces > textBelow || content[0] == '#' {
+		if words == "" || textBelow >= 0 && spaces > textBelow || words[0] == '#' {
 			continue
 		}
-		if line[spaces] != content[0] {
+		if line[spaces] != words[0] {
 			f.fail(Position{number, spaces + 1}, CodeSyntax, "the line is indented with a tab or a special space", "indent with plain spaces")
 			return false
 		}
 		textBelow = -1
-		content, _, _ = strings.Cut(content, " #")
-		if mark := strings.TrimRight(content, " \t+-123456789"); strings.HasSuffix(mark, "|") || strings.HasSuffix(mark, ">") {
+		words, _, _ = strings.Cut(words, " #")
+		if mark := strings.TrimRight(words, " \t+-123456789"); strings.HasSuffix(mark, "|") || strings.HasSuffix(mark, ">") {
 			textBelow = spaces
 		}
 	}
@@ -89,7 +97,7 @@ func (f *File) checkIndentation(source string) bool {
 func (f *File) checkShape(tokens token.Tokens) bool {
 	var columns []int // of the block items and keys that enclose the token
 	brackets, keys, started, ended := 0, 0, false, false
-	for _, t := range tokens {
+	for i, t := range tokens {
 		opener := t
 		switch t.Type {
 		case token.CommentType:
@@ -118,12 +126,17 @@ func (f *File) checkShape(tokens token.Tokens) bool {
 		switch {
 		case ended:
 			f.fail(positionOf(t), CodeSyntax, "a second YAML document starts here", "remove the --- above, or give Markdown with front matter a name that ends in .md")
+		case t.Type == token.DirectiveType && (started || t.Next == nil || t.Next.Value != "YAML"):
+			f.fail(positionOf(t), CodeSyntax, "without quotes, YAML reads % as a directive", "put the value in quotes; a comment starts with #")
 		case brackets+len(columns) > maxDepth:
 			f.fail(positionOf(t), CodeTooLarge, fmt.Sprintf("values are nested more than %d deep", maxDepth), "flatten them")
 		case opener != t && len(opener.Value) > maxKey:
 			f.fail(positionOf(opener), CodeTooLarge, fmt.Sprintf("the key is longer than %d bytes", maxKey), "shorten it, or quote the value that holds the colon")
-		case keys > maxKeys:
-			f.fail(positionOf(t), CodeTooLarge, fmt.Sprintf("the file has more than %d keys", maxKeys), "shorten it")
+		case keys > maxKeys || i > maxTokens:
+			f.fail(positionOf(t), CodeTooLarge, fmt.Sprintf("the file has more than %d keys or %d values", maxKeys, maxTokens/2), "shorten it")
+		case t.Type == token.StringType && !strings.Contains(t.Value, "\n") && strings.Count(strings.TrimSpace(t.Origin), "\t") > strings.Count(t.Value, "\t"):
+			// The lexer would join the words on both sides of it.
+			f.fail(positionOf(t), CodeSyntax, "an unquoted value holds a tab", "use a space, or put the value in quotes")
 		default:
 			continue
 		}
@@ -154,8 +167,15 @@ func (f *File) quoteMarks(tokens token.Tokens) (out token.Tokens) {
 				t.Value += name
 				i++
 			}
+			// A tag also swallows the bracket that closes its list.
+			closes := strings.Count(t.Value, "]") > strings.Count(t.Value, "[") && strings.HasSuffix(t.Value, "]")
+			if closes {
+				t.Value = strings.TrimSuffix(t.Value, "]")
+			}
 			f.fail(positionOf(t), CodeUnquoted, fmt.Sprintf("without quotes, YAML reads %.100s as %s", t.Value, meaning), fmt.Sprintf("write %.100q", t.Value))
-			t.Type, t.Indicator = token.DoubleQuoteType, token.QuotedScalarIndicator
+			if t.Type, t.Indicator = token.DoubleQuoteType, token.QuotedScalarIndicator; closes {
+				out, t = append(out, t), token.SequenceEnd("]", t.Position)
+			}
 		}
 		out = append(out, t)
 	}
@@ -187,7 +207,12 @@ func (b *yamlBuilder) value(node ast.Node) *Value {
 	case *ast.SequenceNode:
 		v.Kind = List
 		for _, item := range n.Values {
-			v.items = append(v.items, b.value(item))
+			built := b.value(item)
+			// The parser takes the keys that follow an empty item for that item's own.
+			if built.Kind == Map && built.Column <= v.Column && !n.IsFlowStyle && item.Type() != ast.AliasType {
+				built.Fail(CodeSyntax, "the list above ends with an empty item", "remove the lone -")
+			}
+			v.items = append(v.items, built)
 		}
 	case *ast.MappingNode:
 		v.Kind = Map

@@ -2,7 +2,9 @@ name: claude-code
 version: 1.0.0
 description: Claude Code, unattended, on the Anthropic API.
 
-# No egress: the API is reached through the credential alone, so a session cannot use it with another key.
+egress:
+  - api.anthropic.com
+
 harness:
   command:
     - claude

@@ -2,7 +2,9 @@ name: codex
 version: 1.0.0
 description: Codex, unattended, on the OpenAI API.
 
-# No egress: the API is reached through the credential alone, so a session cannot use it with another key.
+egress:
+  - api.openai.com
+
 harness:
   command:
     - codex
