@@ -40,6 +40,9 @@ func (f *File) parseYAML(source string) *Value {
 	}
 	root := &Value{Kind: Null}
 	b := yamlBuilder{file: f, anchors: map[string]anchor{}}
+	for line := range strings.Lines(source) {
+		b.lines = append(b.lines, []rune(line))
+	}
 	if len(parsed.Docs) > 0 && parsed.Docs[0].Body != nil {
 		root = b.value(parsed.Docs[0].Body)
 	}
@@ -189,6 +192,7 @@ type anchor struct {
 
 type yamlBuilder struct {
 	file           *File
+	lines          [][]rune
 	anchors        map[string]anchor
 	size, expanded int
 }
@@ -231,11 +235,30 @@ func (b *yamlBuilder) value(node ast.Node) *Value {
 		// The text as written: version 1.10 is not 1.1, and the purpose "no" is not false.
 		t := n.GetToken()
 		v.Kind, v.Text, v.quoted = Scalar, t.Value, t.Indicator == token.QuotedScalarIndicator
+		if !v.quoted {
+			b.alignColumn(v)
+		}
 	default:
 		v.Fail(CodeSyntax, "this YAML construct is not supported", "write plain keys, lists and values")
 	}
 	b.size += len(v.Text)
 	return v
+}
+
+// alignColumn undoes the lexer's counting of the spaces after an unquoted value as if they stood before it.
+func (b *yamlBuilder) alignColumn(v *Value) {
+	const widestGap = 200
+	if v.Line < 1 || v.Line > len(b.lines) {
+		return
+	}
+	line, word := b.lines[v.Line-1], []rune(v.Text)
+	last := min(v.Column-1, len(line)-len(word))
+	for start := last; start >= max(last-widestGap, 0); start-- {
+		if slices.Equal(line[start:start+len(word)], word) {
+			v.Column = start + 1
+			return
+		}
+	}
 }
 
 func (b *yamlBuilder) alias(at *Value, name string) *Value {
