@@ -12,10 +12,9 @@ import (
 func (l *loader) flow(f *document.File, plugin *Plugin) *Definition {
 	root := f.Root
 	flow := &Flow{Path: absolute(f.Path), Digest: f.Digest}
-	note := document.WordTo(new(string))
 	readTop(root, "a flow", document.Keys{
 		"name":    func(v *document.Value) { flow.Name = ReadName(v) },
-		"version": note, "description": note,
+		"version": document.Note, "description": document.Note,
 		"agent":    document.WordTo(&flow.Agent),
 		"purposes": func(v *document.Value) { flow.Purposes = readPurposes(v) },
 		"trigger":  func(v *document.Value) { flow.Trigger = readTrigger(v) },

@@ -42,7 +42,7 @@ func (h *Harness) keys() document.Keys {
 	credentials := func(v *document.Value) { h.Credentials = append(h.Credentials, ReadCredentials(v, egress.Harness)...) }
 	return document.Keys{
 		"name":        func(v *document.Value) { h.Name = ReadName(v) },
-		"description": document.WordTo(new(string)),
+		"description": document.Note,
 		"command": func(v *document.Value) {
 			// Without a shell in between, the program can be found on the host.
 			if h.Command = plainWords(v.Text); h.Command != nil {

@@ -68,7 +68,7 @@ var rules = []struct {
 	{text: withHarness + "sandbox: {isolation: gvisor, ptrace: true, protect: [./.idea/], unprotect: [.claude/]}"},
 	{text: withCommand + "data: local\nmodel: local/a\njudges: [{model: local/b}]\nreviewers: local/c\nbest_of: 3"},
 	{text: withCommand + "clearance: {level: secret, compartments: '*'}\negress: [a.example:22, '*.b.example', '!pastebin.com']"},
-	{text: withCommand + "keep_for: 10980d"},
+	{text: withCommand + "description:\nkeep_for: 10980d"},
 	{text: withCommand + "keep_for: 1568w"},
 	{text: withCommand + "purposes: [a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q,r,s," + strings.Repeat("t", 64) + "]"},
 	{text: withCommand + "date: today\nproject: x\nmetadata: {}", want: "oz-a001 oz-a001 oz-a001"},
@@ -110,7 +110,7 @@ var rules = []struct {
 	{text: withCommand + "egress:\nsandbox:\nclearance:\ndata:\nkeep_for: ~", want: strings.TrimSpace(strings.Repeat("OZ-D004 ", 5))},
 	{text: withCommand + "sandbox: {ptrace: yes}\ndecides_about_subject: 'true'", want: "OZ-D004 OZ-D004"},
 	{text: withCommand + "sandbox: {network: true}", want: "OZ-D005"},
-	{text: withCommand + "clearance: {levle: a}", want: "OZ-D007 OZ-D005"},
+	{text: withCommand + "clearance: {levels: a}", want: "OZ-D007 OZ-D005"},
 }
 
 func codes(findings document.Findings) string {
@@ -158,6 +158,14 @@ func TestPluginIsReportedWhole(t *testing.T) {
 		"a.md:5:5 OZ-D003", "a.md:6:20 OZ-S010", "b.json:1:10 OZ-A002", "f.yaml:2:8 OZ-A006", "f.yaml:5:12 OZ-S009",
 		"plugin.yaml:2:1 OZ-S001", "plugin.yaml:4:3 OZ-A007", "plugin.yaml:5:9 OZ-A008", "plugin.yaml:6:64 OZ-S012",
 	})
+}
+
+func TestDirectoryNeedsOneManifest(t *testing.T) {
+	for _, files := range []map[string]string{{"agents/a.yaml": withCommand}, {"plugin.yaml": "name: p", "plugin.json": "{}"}} {
+		findings, err := agent.Lint(tree(t, files), "", agent.Vocabulary{})
+		must(t, err)
+		equal(t, codes(findings), "OZ-A010")
+	}
 }
 
 func TestEveryCodeIsDocumented(t *testing.T) {

@@ -85,7 +85,9 @@ func Lint(path, dataDir string, vocabulary Vocabulary) (document.Findings, error
 func (l *loader) lintPlugin(dir string) {
 	plugin := l.plugin(dir)
 	if plugin == nil {
-		l.failures = append(l.failures, fmt.Errorf("%s has no plugin.yaml: name a plugin's directory, or one agent's file", dir))
+		absent := document.Parse(filepath.Join(dir, manifests[0]), nil)
+		absent.Root.Fail(CodeLayout, "the file does not exist", "add it, or lint one agent's file")
+		l.used = append(l.used, absent)
 		return
 	}
 	l.use(plugin)

@@ -66,7 +66,7 @@ func isSystem(path string) bool {
 	return strings.HasPrefix(path, "/usr/") || strings.HasPrefix(path, "/bin/")
 }
 
-// add makes the program visible, and returns nothing else of the directory it is in unless that is its own.
+// add makes a program visible. The first one added is the harness's.
 func (in *Installation) add(found, program string) {
 	if in.Program == "" {
 		// A system program may go by the name it is called with, as sh and busybox do.
@@ -107,7 +107,10 @@ func (in *Installation) addInterpreter(script, searchPath string) error {
 	case program == "":
 		return fmt.Errorf("%s needs %s, which was not found; install it and put its directory on PATH", script, words[0])
 	case isSystem(found) && isSystem(program):
-		in.Path = append(in.Path, filepath.Dir(found))
+		// These are on every PATH, and would shadow the session's other programs if they came first.
+		if dir := filepath.Dir(found); dir != "/usr/bin" && dir != "/bin" {
+			in.Path = append(in.Path, dir)
+		}
 	case filepath.IsAbs(words[0]):
 		in.Mounts = append(in.Mounts, found)
 	default:

@@ -18,6 +18,9 @@ import (
 //go:embed plugins
 var shipped embed.FS
 
+// maxHarnesses bounds the copies of a plugin's list of hosts.
+const maxHarnesses = 32
+
 var manifests = []string{"plugin.yaml", "plugin.yml", "plugin.json"}
 
 func isManifest(path string) bool { return slices.Contains(manifests, filepath.Base(path)) }
@@ -58,7 +61,7 @@ func readPlugin(f *document.File, dir string) *Plugin {
 		keys = inline.keys()
 	}
 	keys["name"] = func(v *document.Value) { p.Name = ReadName(v) }
-	keys["version"], keys["description"] = document.WordTo(&p.Version), document.WordTo(new(string))
+	keys["version"], keys["description"] = document.WordTo(&p.Version), document.Note
 	keys["egress"] = func(v *document.Value) { p.Egress = ReadEgress(v, egress.Plugin) }
 	keys["harness"], keys["harnesses"] = later, later
 	readTop(f.Root, "a plugin", keys)
@@ -87,6 +90,10 @@ func (p *Plugin) readHarness(name string, v *document.Value) {
 }
 
 func (p *Plugin) add(h *Harness, v *document.Value) {
+	if len(p.Harnesses) == maxHarnesses {
+		v.Fail(document.CodeTooLarge, fmt.Sprintf("the plugin declares more than %d harnesses", maxHarnesses), "split it")
+		return
+	}
 	if slices.ContainsFunc(p.Harnesses, func(other *Harness) bool { return other.Name == h.Name }) {
 		v.Fail(CodeName, "the plugin declares the harness "+h.Name+" twice", "rename one of the two")
 	}

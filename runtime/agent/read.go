@@ -28,7 +28,7 @@ func (l *loader) agent(f *document.File, plugin *Plugin) *Definition {
 	readTop(root, "an agent", document.Keys{
 		"name":        func(v *document.Value) { d.Name = ReadName(v) },
 		"version":     document.WordTo(&d.Version),
-		"description": document.WordTo(&d.Description),
+		"description": func(v *document.Value) { document.Note(v); d.Description = v.Text },
 		"instructions": func(v *document.Value) {
 			d.Instructions = strings.TrimSpace(v.Word() + "\n\n" + f.Body)
 		},
@@ -93,7 +93,7 @@ func readModels(v *document.Value) (models []*document.Value) {
 		}
 	case document.Map:
 		// The map is closed so that no model hides from data: local under another key.
-		note := document.WordTo(new(string))
+		note := document.Note
 		v.Closed(document.Keys{
 			"model": add, "models": add, "candidates": add, "n": checkCount, "count": checkCount,
 			"name": note, "description": note, "instructions": note, "prompt": note, "rubric": note,

@@ -73,6 +73,7 @@ func TestTrapsAreRefused(t *testing.T) {
 		{"tab.yaml", "a:\n\tb: 1", "2:1 OZ-D001"},
 		{"inner tab.yaml", "a: rm\tx", "1:4 OZ-D001"},
 		{"no-break space.yaml", "a:\n\u00a0\u00a0b: 1", "2:1 OZ-D001"},
+		{"pasted.yaml", "a:\u00a01\nb: 1", "1:3 OZ-D001"},
 		{"latin1.yaml", "a: 1\nb: caf\xe9", "2:7 OZ-D001"},
 		{"line separator.yaml", "# c\u2028a: 1", "1:4 OZ-D001"},
 		{"no space.yaml", "a:1", "1:1 OZ-D004"},

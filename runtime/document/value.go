@@ -145,6 +145,13 @@ func (k Keys) Names() []string { return slices.Sorted(maps.Keys(k)) }
 // WordTo returns a reader that stores a value's Word.
 func WordTo(to *string) func(*Value) { return func(v *Value) { *to = v.Word() } }
 
+// Note is the reader of text that is only for people, and may be empty.
+func Note(v *Value) {
+	if v.Kind != Null {
+		v.Is(Scalar)
+	}
+}
+
 // Open calls the reader of each field, and returns the fields that have none.
 func (v *Value) Open(keys Keys) (unknown []Field) {
 	for _, f := range v.Fields() {

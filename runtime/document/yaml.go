@@ -87,6 +87,11 @@ func (f *File) checkIndentation(source string) bool {
 			f.fail(Position{number, spaces + 1}, CodeSyntax, "the line is indented with a tab or a special space", "indent with plain spaces")
 			return false
 		}
+		if i := strings.IndexAny(line, ":\"'#"); i >= 0 && strings.HasPrefix(line[i:], ":\u00a0") || strings.HasPrefix(words, "-\u00a0") {
+			before, _, _ := strings.Cut(line, "\u00a0")
+			f.fail(Position{number, 1}.after(before), CodeSyntax, "this is a no-break space, as text copied from a web page has", "type a plain space in its place")
+			return false
+		}
 		textBelow = -1
 		words, _, _ = strings.Cut(words, " #")
 		if mark := strings.TrimRight(words, " \t+-123456789"); strings.HasSuffix(mark, "|") || strings.HasSuffix(mark, ">") {

@@ -104,8 +104,7 @@ func readPurposes(v *document.Value) (purposes []Purpose) {
 		switch {
 		case about == nil || about.Kind == document.Null:
 		case about.Kind == document.Map:
-			note := document.WordTo(new(string))
-			about.Closed(document.Keys{"id": note, "description": note, "legal_basis": document.WordTo(&p.LegalBasis)})
+			about.Closed(document.Keys{"id": document.Note, "description": document.Note, "legal_basis": document.WordTo(&p.LegalBasis)})
 		default:
 			p.LegalBasis = about.Word()
 		}

@@ -16,6 +16,7 @@ harness:
     - --config=check_for_update_on_startup=false
     - --config=analytics.enabled=false
     - --config=feedback.enabled=false
+    - --config=features.plugins=false # its catalogue is fetched from other hosts at every start
   model_args: ["--model={{model_name}}"]
   instructions_args: ["--config=developer_instructions={{instructions}}"]
   prompt_args: ["--", "{{instructions}}"]
