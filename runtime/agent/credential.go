@@ -132,10 +132,8 @@ func readHost(v *document.Value, source egress.Source) string {
 	if v.Word() == "" {
 		return ""
 	}
-	entry, err := egress.ParseEntry(v.Text, source)
-	if err != nil {
-		v.Reject(CodeCredential, err)
-	} else if strings.ContainsAny(entry.String(), "!*/") {
+	entry, ok := readEntry(v, source, CodeCredential)
+	if ok && strings.ContainsAny(entry.String(), "!*/") {
 		v.Fail(CodeCredential, "a key goes to one host", "write host or host:port")
 	}
 	return entry.String()

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,9 +43,8 @@ func ReadName(v *document.Value) string {
 // ReadEgress reads a list of allowlist entries.
 func ReadEgress(v *document.Value, source egress.Source) (entries []egress.Entry) {
 	for _, item := range v.Words() {
-		entry, err := egress.ParseEntry(item.Text, source)
-		if err != nil {
-			item.Reject(CodeEgress, err)
+		entry, ok := readEntry(item, source, CodeEgress)
+		if !ok {
 			continue
 		}
 		if kind, open := egress.OpenHosting(entry); open {
@@ -53,6 +54,14 @@ func ReadEgress(v *document.Value, source egress.Source) (entries []egress.Entry
 		entries = append(entries, entry)
 	}
 	return entries
+}
+
+func readEntry(v *document.Value, source egress.Source, code document.Code) (egress.Entry, bool) {
+	entry, err := egress.ParseEntry(v.Text, source)
+	if err != nil {
+		v.Fail(code, fmt.Sprintf("%s cannot hold %.300q", v.Name, v.Text), cmp.Or(errors.Unwrap(err), err).Error())
+	}
+	return entry, err == nil
 }
 
 // ReadPeriod reads a period such as 30d.

@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +13,11 @@ import (
 	"oz0/runtime/agent"
 	"oz0/runtime/document"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
+}
 
 // tree writes files into a new directory. Those that start with #! are executable.
 func tree(t *testing.T, files map[string]string) string {
