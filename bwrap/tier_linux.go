@@ -33,7 +33,7 @@ func (Tier) Features() tiers.Features {
 func (Tier) Locate(host tiers.Host) (string, error) {
 	program, ok := host.LookPath("bwrap")
 	if !ok {
-		return "", &tiers.Problem{Cause: "bwrap is not on PATH, outside the directories that a session can write", Fix: installFix(host), Missing: true}
+		return "", &tiers.Problem{Cause: "bwrap is not on PATH, outside the directories that a session can write", Fix: installFix(host), Missing: true, Routine: true}
 	}
 	return program, nil
 }

@@ -99,6 +99,13 @@ func Seccomp(ptrace bool) *specs.LinuxSeccomp {
 	return &specs.LinuxSeccomp{DefaultAction: specs.ActErrno, Syscalls: rules}
 }
 
+// AllowsPtrace reports whether a spec's profile has a rule that allows tracing.
+func AllowsPtrace(spec *specs.Spec) bool {
+	return spec.Linux != nil && spec.Linux.Seccomp != nil && slices.ContainsFunc(spec.Linux.Seccomp.Syscalls, func(rule specs.LinuxSyscall) bool {
+		return rule.Action == specs.ActAllow && slices.Contains(rule.Names, "ptrace")
+	})
+}
+
 func allow(name string, args ...specs.LinuxSeccompArg) specs.LinuxSyscall {
 	return specs.LinuxSyscall{Names: []string{name}, Action: specs.ActAllow, Args: args}
 }

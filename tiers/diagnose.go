@@ -26,7 +26,7 @@ func Diagnose(proc fs.FS, tier Name, program, output string) *Problem {
 	case denied && setting("sys/kernel/unprivileged_userns_clone") == "0":
 		return &Problem{Cause: "user namespaces are switched off for ordinary users", Fix: "run: sudo sysctl -w kernel.unprivileged_userns_clone=1"}
 	case denied && (setting("sys/kernel/apparmor_restrict_unprivileged_userns") == "1" || said("rtm_newaddr", "setting up uid map")):
-		return &Problem{Cause: "AppArmor withholds user namespaces from " + program, Fix: "run: " + AppArmorCommand(tier, program)}
+		return &Problem{Cause: "AppArmor withholds user namespaces from " + program, Fix: "run: " + AppArmorCommand(tier, program), Routine: true}
 	case denied && said("proc") && (said("can't mount proc") || maskedProc(setting("self/mountinfo"))):
 		return &Problem{
 			Cause: "a new /proc cannot be mounted, because the container around this node masks parts of /proc",

@@ -120,7 +120,9 @@ type Problem struct {
 	Cause string `json:"cause"`
 	Fix   string `json:"fix,omitempty"`
 	// Missing is set when the runtime is not installed, as opposed to not working.
-	Missing bool `json:"missing,omitempty"`
+	Missing bool `json:"-"`
+	// Routine is set when Fix is "run: " and a command that set-up, as root, may run unasked.
+	Routine bool `json:"-"`
 }
 
 func (p *Problem) Error() string {

@@ -17,7 +17,7 @@ type running struct {
 }
 
 // runCommand serves one command's channel from Spawn to Exited.
-func runCommand(channel *Channel, children *reaper) {
+func runCommand(channel *Channel, children *reaper, ports *ports) {
 	defer channel.Close()
 	m, files, err := channel.Receive()
 	if err != nil || m.Command == nil || len(m.Command.Args) == 0 {
@@ -39,6 +39,7 @@ func runCommand(channel *Channel, children *reaper) {
 	close(ended)
 	if m.Command.Main {
 		children.killAll()
+		ports.flush()
 	}
 	if r.terminal != nil {
 		r.terminal.close()

@@ -101,7 +101,7 @@ func runAlone(children *reaper, command []string, signals <-chan os.Signal) (int
 	}
 }
 
-// serve follows the control channel until it closes or the main command has ended.
+// serve follows the control channel until it closes.
 func serve(control *Channel, children *reaper) error {
 	ports := &ports{control: control}
 	for {
@@ -124,7 +124,7 @@ func serve(control *Channel, children *reaper) error {
 			ports.join(m.Port, conn)
 		case err != nil: // out of descriptors; the node sees its socket close
 		case m.Kind == Attach:
-			go runCommand(&Channel{UnixConn: conn}, children)
+			go runCommand(&Channel{UnixConn: conn}, children, ports)
 		case m.Kind == Dial:
 			go dial(m.Port, conn)
 		}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,6 +20,14 @@ const MaxWaiting = 128
 type ports struct {
 	control *Channel
 	waiting map[uint16]chan net.Conn
+	sending atomic.Int32 // connections whose client's bytes are not all with the node yet
+}
+
+// flush waits a little for the last bytes of clients that have ended.
+func (p *ports) flush() {
+	for deadline := time.Now().Add(5 * time.Second); p.sending.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Microsecond)
+	}
 }
 
 // open listens on the ports and reports that the session is ready.
@@ -70,6 +79,7 @@ func (p *ports) accept(l net.Listener, port uint16, waiting chan<- net.Conn) {
 			time.Sleep(50 * time.Millisecond) // out of descriptors, until a connection ends
 			continue
 		}
+		p.sending.Add(1)
 		waiting <- conn
 		if p.control.Send(Message{Kind: Want, Port: port}) != nil {
 			return
@@ -81,10 +91,15 @@ func (p *ports) accept(l net.Listener, port uint16, waiting chan<- net.Conn) {
 func (p *ports) join(port uint16, stream *net.UnixConn) {
 	conn := <-p.waiting[port]
 	if stream == nil {
+		p.sending.Add(-1)
 		conn.Close()
 		return
 	}
-	go relay.Pipe(plain{conn.(*net.TCPConn)}, plain{stream})
+	client, node := plain{conn.(*net.TCPConn)}, plain{stream}
+	go relay.Join(client, node, func() error {
+		defer p.sending.Add(-1)
+		return relay.Copy(node, client)
+	})
 }
 
 // dial relays stream to a server in the session, on whichever loopback address it chose.

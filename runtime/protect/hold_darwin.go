@@ -21,3 +21,6 @@ func (*Guard) Release() error { return errors.ErrUnsupported }
 
 // Recover has nothing to do, as no stand-ins are made.
 func Recover(string) error { return nil }
+
+// RunHook is for tiers that protect by mounting.
+func RunHook([]string) error { return errors.ErrUnsupported }

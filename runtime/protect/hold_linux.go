@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -249,4 +250,28 @@ func remove(parent int, name string) error {
 		return err
 	}
 	return unix.Fchmod(dir, uint32(info.Mode().Perm())) // it is the user's now
+}
+
+// RunHook is the body of the hooks that AddStandInHooks writes.
+func RunHook(args []string) error {
+	if len(args)%2 != 1 {
+		return errors.New("expected a verb, then pairs of a form and a path")
+	}
+	g := &Guard{parents: parents{}}
+	defer g.parents.close()
+	var paths []string
+	for i := 1; i < len(args); i += 2 {
+		paths = append(paths, args[i+1])
+		f, err := strconv.Atoi(args[i])
+		if err == nil && args[0] == "make" {
+			err = g.hold(Entry{Path: args[i+1], form: form(f)})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if args[0] == "make" {
+		return nil
+	}
+	return g.parents.sweep(paths)
 }

@@ -85,6 +85,9 @@ func flags(bundle *oci.Bundle) []string {
 		"--tcp-delayed-ack=disabled",       // delayed ACKs stall large writes on loopback
 		"--host-settings=ignore",
 	}
+	if oci.AllowsPtrace(bundle.Spec) {
+		args = append(args, "--systrap-disable-syscall-patching") // a tracer would see the patched code
+	}
 	if bundle.Spec.Annotations[oci.AnnotationSockets] == "granted" {
 		args = append(args, "--host-uds=open")
 	}

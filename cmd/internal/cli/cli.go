@@ -29,6 +29,7 @@ func (e Exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 type Globals struct {
 	DataDir string // absolute
 	Log     hclog.Logger
+	Program string // oz0-node, if that is what is running
 }
 
 // Root returns a program's root command with the global flags bound to the returned Globals.
@@ -76,6 +77,10 @@ func Group(name, short string, children ...*cobra.Command) *cobra.Command {
 
 // Main runs root and exits. An error may choose its code with an ExitStatus method.
 func Main(root *cobra.Command) {
+	if len(os.Args) == 2 && os.Args[1] == KeeperCommand {
+		KeepTerminal()
+		return
+	}
 	err := root.Execute()
 	if err == nil {
 		os.Exit(0)

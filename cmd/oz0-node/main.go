@@ -1,0 +1,28 @@
+// Command oz0-node runs and manages this machine's sandboxes. It is also the init inside each of them.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"oz0/cmd/internal/cli"
+	"oz0/runtime/guest"
+	"oz0/runtime/protect"
+)
+
+func main() {
+	guest.Dispatch()
+	if len(os.Args) > 1 && os.Args[1] == protect.HookCommand {
+		if err := protect.RunHook(os.Args[2:]); err != nil {
+			fmt.Fprintln(os.Stderr, "oz0-node:", err)
+			os.Exit(cli.Refused)
+		}
+		return
+	}
+	root, g := cli.Root("oz0-node", "Run and manage this machine's sandboxes")
+	g.Program, _ = os.Executable()
+	root.AddCommand(cli.Group("sandbox", "Run commands in a sandbox, and set up and check the tiers",
+		setupCommand(g), checkCommand(g), runCommand(g), bundleCommand(g), execCommand(g), lsCommand(g), stopCommand(g),
+	))
+	cli.Main(root)
+}

@@ -1,0 +1,219 @@
+package session
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"oz0/oci"
+	"oz0/runtime/agent"
+	"oz0/runtime/egress"
+	"oz0/runtime/guest"
+	"oz0/runtime/protect"
+	"oz0/tiers"
+)
+
+// layout is what one bundle is made from, besides the plan.
+type layout struct {
+	id, dir   string
+	home      string // the job's, or empty for scratch
+	etc       string // in place of the host's, or empty
+	net       *network
+	protected []protect.Entry
+}
+
+// assemble fills the bundle's directory, all but config.json, and returns the command to run in it.
+func (p *plan) assemble(l layout) (*oci.Bundle, []string, error) {
+	at := p.places(l.dir, l.home)
+	site := agent.Site{Home: at.home, Program: p.harness.Program, BaseURLs: l.net.baseURLs}
+	command := p.Command
+	if len(command) == 0 {
+		command = p.Agent.Argv(site, p.Args)
+	}
+	env, err := p.environ(l.id, at, l.net, site)
+	if err != nil {
+		return nil, nil, err
+	}
+	policy := &oci.Policy{
+		Env: env, Workdir: p.view.workdir, UID: uint32(os.Getuid()), GID: uint32(os.Getgid()),
+		HostPorts: l.net.hostPorts(), HostSockets: p.view.sockets, Limits: p.Limits,
+		Ptrace: p.Agent != nil && p.Agent.Sandbox.Ptrace,
+	}
+	if err := p.writeFiles(l.dir, at); err != nil {
+		return nil, nil, err
+	}
+	if err := p.addMounts(policy, l, at); err != nil {
+		return nil, nil, err
+	}
+	links, err := p.linkRoot(filepath.Join(l.dir, "rootfs"), policy.Mounts)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A live session is sent its command, so the bundle need not hold one that does not fit in it.
+	policy.Args = guest.InitArgs(at.init, links, nil)
+	if fitsBundle(command) {
+		policy.Args = append(policy.Args, command...)
+	}
+	return &oci.Bundle{Dir: l.dir, Spec: policy.Spec()}, command, nil
+}
+
+func fitsBundle(command []string) bool {
+	joined := strings.Join(command, " ")
+	return len(command) <= 1000 && len(joined) <= 100<<10 && utf8.ValidString(joined) && !strings.ContainsRune(joined, 0)
+}
+
+func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
+	files := filepath.Join(l.dir, "etc")
+	mounts := []oci.Mount{
+		{Path: at.init, Source: p.node.program, Access: oci.ReadOnly},
+		{Path: at.files, Source: files, Access: oci.ReadOnly},
+	}
+	if !p.has(tiers.Mounts) {
+		policy.Mounts = slices.Concat(mounts, p.view.mounts(), []oci.Mount{{Path: at.home, Access: oci.Writable}, {Path: at.tmp, Access: oci.Writable}})
+		for _, e := range l.protected {
+			if e.Role == protect.Sealed {
+				policy.Protected = append(policy.Protected, e.Path)
+			} else {
+				policy.Mounts = append(policy.Mounts, oci.Mount{Path: e.Path, Access: oci.Writable})
+			}
+		}
+		return errors.Join(os.MkdirAll(at.home, 0o700), os.MkdirAll(at.tmp, 0o700))
+	}
+	home := oci.Mount{Path: at.home, Access: oci.Scratch}
+	if l.home != "" {
+		home.Source, home.Access = l.home, oci.Exclusive
+	}
+	mounts = slices.Concat(mounts, []oci.Mount{home, {Path: at.tmp, Access: oci.Scratch}}, p.view.mounts())
+	if l.etc != "" && !slices.Contains(p.view.writable, "/etc") {
+		mounts = append(mounts, oci.Mount{Path: "/etc", Source: l.etc, Access: oci.ReadOnly})
+	}
+	// ssh and Java take the home directory from here, and the user may be known only to the host's directory service.
+	if info, err := os.Lstat("/etc/passwd"); err == nil && info.Mode().IsRegular() {
+		mounts = append(mounts, oci.Mount{Path: "/etc/passwd", Source: filepath.Join(files, "passwd"), Access: oci.ReadOnly})
+	}
+	for _, e := range l.protected {
+		switch {
+		case covers(p.view.hidden, e.Path) && !covers(p.host.Writable, e.Path), slices.Contains(p.view.hidden, e.Path):
+		case e.Role == protect.Sealed:
+			mounts = append(mounts, oci.Mount{Path: e.Path, Access: oci.ReadOnly})
+		default:
+			mounts = append(mounts, oci.Mount{Path: e.Path, Access: oci.Writable})
+		}
+	}
+	policy.Mounts = mounts
+	policy.Hostname, err = os.Hostname()
+	return err
+}
+
+// writeFiles writes the small files that every session reads.
+func (p *plan) writeFiles(dir string, at places) error {
+	preferences, ignore := protect.GitPreferences(p.view.home, at.files+"/gitignore")
+	files := egress.Files()
+	files["gitconfig"] = []byte("[include]\n\tpath = /etc/gitconfig\n" + preferences)
+	if len(ignore) > 0 {
+		files["gitignore"] = ignore
+	}
+	passwd := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", userName(), os.Getuid(), os.Getgid(), at.home)
+	if os.Getuid() != 0 {
+		passwd += "root:x:0:0::/root:/bin/sh\n"
+	}
+	files["passwd"] = []byte(passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n")
+	if err := os.Mkdir(filepath.Join(dir, "etc"), 0o755); err != nil {
+		return err
+	}
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(dir, "etc", name), content, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// linkRoot makes the root filesystem, which holds only the links that lead to mounts, such as
+// /bin to usr/bin. It returns those that lie in a scratch directory, for the init to make.
+func (p *plan) linkRoot(rootfs string, mounts []oci.Mount) (later [][2]string, err error) {
+	if err := os.Mkdir(rootfs, 0o755); err != nil || !p.has(tiers.Mounts) {
+		return nil, err
+	}
+	for i, link := range p.view.links {
+		var under oci.Mount
+		for _, m := range mounts {
+			if oci.Within(link.Path, m.Path) && len(m.Path) >= len(under.Path) {
+				under = m
+			}
+		}
+		switch {
+		case slices.Contains(p.view.links[:i], link) || covers([]string{"/proc", "/dev"}, link.Path):
+		case under.Path == "":
+			if dir := filepath.Dir(link.Path); dir != "/" {
+				err = errors.Join(err, os.MkdirAll(rootfs+dir, 0o755))
+			}
+			err = errors.Join(err, os.Symlink(link.Target, rootfs+link.Path))
+		case under.Access == oci.Scratch:
+			later = append(later, [2]string{link.Path, link.Target})
+		}
+	}
+	return later, err
+}
+
+// WriteBundle writes the bundle that Start would run into dir, which must be absent or empty. Under
+// another runtime it has no proxy, and its hooks make and remove the stand-ins of absent paths.
+func (n *Node) WriteBundle(dir string, cfg Config) (err error) {
+	p, err := n.plan(cfg)
+	if err != nil {
+		return err
+	}
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+		return fmt.Errorf("%s is not empty; name a new directory for the bundle", dir)
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	l := layout{id: cmp.Or(p.JobID, "bundle")}
+	if l.dir, err = canonical(dir); err != nil {
+		return err
+	}
+	if home := filepath.Join(n.dataDir, "jobs", p.JobID, "home"); p.JobID != "" && exists(home) {
+		l.home = home
+	}
+	if os.Getuid() == 0 && p.has(tiers.Mounts) {
+		etc, err := publicEtc(n.dataDir)
+		if err != nil {
+			return err
+		}
+		defer etc.Close()
+		l.etc = etc.Name()
+	}
+	if l.net, err = p.newNetwork(nil); err != nil {
+		return err
+	}
+	defer l.net.close()
+	var absent []protect.Entry
+	for _, e := range p.protection.Entries {
+		if p.has(tiers.Mounts) && e.NeedsStandIn() {
+			absent = append(absent, e)
+		} else {
+			l.protected = append(l.protected, e)
+		}
+	}
+	bundle, command, err := p.assemble(l)
+	if err != nil {
+		return err
+	}
+	if !fitsBundle(command) {
+		return errors.New("the command is not UTF-8, or has over 1000 words or 100 KiB; put it in a script")
+	}
+	protect.AddStandInHooks(bundle.Spec, n.program, absent)
+	return bundle.Write()
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}

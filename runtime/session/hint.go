@@ -1,0 +1,72 @@
+package session
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"oz0/runtime/text"
+)
+
+// hiddenHint says what to grant when a command that the session cannot find is there on the host.
+func hiddenHint(name string, why syscall.Errno) string {
+	path, err := exec.LookPath(name)
+	if why != syscall.ENOENT || err != nil {
+		return ""
+	}
+	cwd, _ := os.Getwd()
+	var flags []string
+	for _, program := range []string{path, interpreter(path)} {
+		spelt, _ := filepath.Abs(program)
+		resolved, err := filepath.EvalSymlinks(spelt)
+		if program == "" || err != nil {
+			continue
+		}
+		for _, file := range []string{resolved, spelt} {
+			if dir := installationOf(file); !covers(append([]string{cwd}, systemDirs...), file) && !slices.Contains(flags, "--read "+text.Shell(dir)) {
+				flags = append(flags, "--read "+text.Shell(dir))
+			}
+		}
+	}
+	if len(flags) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("it is at %s on the host, but hidden from the session; start the session with %s", path, strings.Join(flags, " "))
+}
+
+// installationOf guesses the directory that a program needs, without ever naming all of a home.
+func installationOf(program string) string {
+	dir := filepath.Dir(program)
+	if modules, _, ok := strings.Cut(program, "/node_modules/"); ok {
+		return modules + "/node_modules"
+	}
+	tooWide := func(dir string) bool {
+		return slices.ContainsFunc(append(homeDirs(), "/tmp"), func(home string) bool { return covers([]string{dir}, home) || dir == home+"/.local" })
+	}
+	if base := filepath.Base(dir); (base == "bin" || base == "shims") && !tooWide(filepath.Dir(dir)) {
+		return filepath.Dir(dir)
+	}
+	if tooWide(dir) {
+		return program
+	}
+	return dir
+}
+
+func interpreter(script string) string {
+	f, err := os.Open(script)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	line, _ := bufio.NewReader(io.LimitReader(f, 256)).ReadString('\n')
+	if words := strings.Fields(strings.TrimPrefix(line, "#!")); strings.HasPrefix(line, "#!") && len(words) > 0 {
+		return words[0]
+	}
+	return ""
+}

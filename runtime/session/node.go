@@ -1,0 +1,125 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/hashicorp/go-hclog"
+
+	"oz0/runtime/agent"
+	"oz0/runtime/job"
+	"oz0/tiers"
+)
+
+// Options say which node to open.
+type Options struct {
+	DataDir string
+	// Program is the oz0-node program, which is also each session's init. By default it is the one
+	// beside the running program, or else the one on PATH.
+	Program string
+	Log     hclog.Logger
+	// Tiers replaces this system's tiers.
+	Tiers []tiers.Tier
+}
+
+// Node starts and finds sessions. It may be used from several goroutines.
+type Node struct {
+	dataDir, program string
+	log              hclog.Logger
+	tiers            []tiers.Tier
+	jobs             *job.Store
+}
+
+// Open returns the node in a data directory, which it makes if need be, and cleans up after
+// sessions that died.
+func Open(options Options) (*Node, error) {
+	if options.DataDir == "" {
+		return nil, errors.New("no data directory is named")
+	}
+	n := &Node{log: options.Log, tiers: options.Tiers}
+	if n.log == nil {
+		n.log = hclog.NewNullLogger()
+	}
+	if n.tiers == nil {
+		n.tiers = Tiers()
+	}
+	err := os.MkdirAll(filepath.Join(options.DataDir, "run"), 0o700)
+	if err == nil {
+		n.dataDir, err = canonical(options.DataDir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the data directory: %w; choose another with --data-dir", err)
+	}
+	if n.program, err = findProgram(options.Program); err != nil {
+		return nil, err
+	}
+	n.jobs = job.NewStore(n.dataDir)
+	return n, Sweep(n.dataDir, n.log)
+}
+
+// DataDir is the node's data directory, with links resolved.
+func (n *Node) DataDir() string { return n.dataDir }
+
+func canonical(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func findProgram(program string) (string, error) {
+	if program == "" {
+		self, err := os.Executable()
+		if err != nil {
+			return "", err
+		}
+		if program, err = exec.LookPath(filepath.Join(filepath.Dir(self), "oz0-node")); err != nil {
+			if program, err = exec.LookPath("oz0-node"); err != nil {
+				return "", fmt.Errorf("oz0-node is neither beside %s nor on PATH; install it", self)
+			}
+		}
+	}
+	return canonical(program)
+}
+
+// Choose returns the tier that Start would use.
+func (n *Node) Choose(cfg Config) (tiers.Name, error) {
+	p, err := n.plan(cfg)
+	if err != nil {
+		return "", err
+	}
+	return p.tier.Name(), nil
+}
+
+// choose starts nothing: it goes by what is installed and by what the last check found.
+func (n *Node) choose(cfg Config, host tiers.Host) (tier tiers.Tier, program string, err error) {
+	need := tiers.NeedAny
+	switch {
+	case cfg.Agent != nil && cfg.Agent.Sandbox.Isolation == agent.IsolationGVisor:
+		need = tiers.NeedGVisor
+	case cfg.OutsideEvent || cfg.Agent != nil && cfg.Agent.Harness != nil:
+		need = tiers.NeedTier1
+	case cfg.Agent == nil:
+		need = tiers.NeedBest
+	}
+	var broken map[tiers.Name]*tiers.Problem
+	if cfg.Tier == "" || cfg.Tier == tiers.Auto {
+		broken = n.lastCheck()
+	}
+	tier, err = tiers.Choose(n.tiers, cfg.Tier, need, func(t tiers.Tier) (err error) {
+		if program, err = t.Locate(host); err == nil && broken[t.Name()] != nil {
+			return fmt.Errorf("%w; then run: oz0-node sandbox check", broken[t.Name()])
+		}
+		return err
+	})
+	if err == nil && cfg.Agent != nil && cfg.Agent.Sandbox.Ptrace {
+		if problem := ptraceProblem(tier); problem != nil {
+			return nil, "", fmt.Errorf("the agent sets sandbox.ptrace, which tier %s cannot allow here: %w", tier.Name(), problem)
+		}
+	}
+	return tier, program, err
+}

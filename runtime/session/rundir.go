@@ -1,0 +1,93 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"oz0/runtime/job"
+	"oz0/runtime/protect"
+)
+
+// A session keeps all that ends with it in run/JOB, which it holds locked. The lock dies with its
+// process, so an unlocked directory is one to clean up.
+const (
+	journalName = "stand-ins"
+	bundleName  = "bundle"
+	socketName  = "control"
+)
+
+func (n *Node) runDir(id string) string { return filepath.Join(n.dataDir, "run", id) }
+
+// lockDir opens and locks a directory that others may be removing.
+func lockDir(path string, how int) (*os.File, error) {
+	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err = syscall.Flock(int(dir.Fd()), how); err == nil {
+		held, _ := dir.Stat()
+		if named, statErr := os.Stat(path); statErr != nil || !os.SameFile(held, named) {
+			err = fs.ErrNotExist
+		}
+	}
+	if err != nil {
+		dir.Close()
+		return nil, err
+	}
+	return dir, nil
+}
+
+func (n *Node) claimRunDir(id string) (*os.File, error) {
+	path := n.runDir(id)
+	// Another command's sweep may hold the lock for a moment, or take the new directory away.
+	for deadline := time.Now().Add(time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		mkdirErr := os.Mkdir(path, 0o700)
+		if mkdirErr != nil && !errors.Is(mkdirErr, fs.ErrExist) {
+			return nil, mkdirErr
+		}
+		dir, err := lockDir(path, syscall.LOCK_EX|syscall.LOCK_NB)
+		switch {
+		case err == nil && mkdirErr == nil:
+			return dir, nil
+		case err == nil:
+			err = removeRunDir(dir)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("job %s is %w", id, ErrRunning)
+}
+
+// removeRunDir clears up after a session that did not, and releases the lock.
+func removeRunDir(dir *os.File) error {
+	defer dir.Close()
+	if err := protect.Recover(filepath.Join(dir.Name(), journalName)); err != nil {
+		return err
+	}
+	return job.RemoveTree(dir.Name())
+}
+
+// Sweep cleans up after the sessions whose process died. Open calls it.
+func Sweep(dataDir string, log hclog.Logger) error {
+	runs, err := os.ReadDir(filepath.Join(dataDir, "run"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, run := range runs {
+		if dir, err := lockDir(filepath.Join(dataDir, "run", run.Name()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+			log.Debug("cleaning up after a session that died", "job", run.Name())
+			if err := removeRunDir(dir); err != nil {
+				log.Warn("cannot clean up after a session that died", "job", run.Name(), "error", err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"unicode/utf8"
+
+	"oz0/oci"
+	"oz0/runtime/protect"
+)
+
+// view is the part of the host's files that a session sees. Its paths are free of links.
+type view struct {
+	workdir, home, dataDir     string
+	system, readable, writable []string
+	hidden                     []string       // though they lie in one of the above
+	links                      []protect.Link // so that a path also works as the caller spelt it
+	sockets                    bool           // a socket is granted
+}
+
+func newView(dataDir, workdir string, read, write []string) (*view, error) {
+	v := &view{dataDir: dataDir}
+	homes := homeDirs()
+	if len(homes) > 0 {
+		v.home = homes[0]
+	}
+	var info fs.FileInfo
+	var err error
+	if v.workdir, info, err = v.resolve(workdir); err != nil {
+		return nil, fmt.Errorf("the working directory: %w", err)
+	}
+	switch {
+	case !info.IsDir():
+		return nil, fmt.Errorf("the working directory %s is not a directory", workdir)
+	case slices.ContainsFunc(homes, func(home string) bool { return oci.Within(home, v.workdir) }):
+		return nil, fmt.Errorf("the working directory %s is, or holds, your home directory; go to a project's directory, or pass --workdir", v.workdir)
+	case oci.Within(v.workdir, dataDir):
+		return nil, fmt.Errorf("the working directory %s is in the node's data directory; use a path outside it", v.workdir)
+	case isSystem(v.workdir):
+		return nil, fmt.Errorf("the working directory %s is a system directory; go to a project's directory, or pass --workdir", v.workdir)
+	}
+	for _, dir := range systemDirs {
+		if path, _, err := v.resolve(dir); err == nil && !covers(v.system, path) {
+			v.system = append(v.system, path)
+		}
+	}
+	for _, path := range write {
+		if err := v.grant(path, oci.Writable); err != nil {
+			return nil, err
+		}
+	}
+	for _, path := range read {
+		if err := v.grant(path, oci.ReadOnly); err != nil {
+			return nil, err
+		}
+	}
+	granted := slices.Concat([]string{v.workdir}, v.readable, v.writable)
+	private := append([]string{dataDir}, homes...)
+	if usual, err := filepath.EvalSymlinks(filepath.Join(v.home, ".local/share/orchestrator-zero-node")); err == nil {
+		private = append(private, usual)
+	}
+	for _, dir := range private {
+		// A service account's home may be a system directory.
+		if (covers(granted, dir) || covers(v.system, dir)) && !slices.Contains(granted, dir) && !slices.Contains(v.hidden, dir) && !isSystem(dir) {
+			v.hidden = append(v.hidden, dir)
+		}
+	}
+	return v, nil
+}
+
+func isSystem(dir string) bool {
+	return slices.Contains(systemDirs, dir) || dir == "/usr/bin" || dir == "/usr/sbin"
+}
+
+// homeDirs returns $HOME and the account's own home, which differ under sudo.
+func homeDirs() []string {
+	candidates := []string{os.Getenv("HOME")}
+	if u, err := user.Current(); err == nil {
+		candidates = append(candidates, u.HomeDir)
+	}
+	var homes []string
+	for _, dir := range slices.Compact(candidates) {
+		if path, err := filepath.EvalSymlinks(dir); err == nil && filepath.IsAbs(path) {
+			homes = append(homes, path)
+		}
+	}
+	return homes
+}
+
+func covers(dirs []string, path string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return oci.Within(path, dir) })
+}
+
+// resolve checks that a path may be granted, and notes the links that lead to it.
+func (v *view) resolve(spelt string) (string, fs.FileInfo, error) {
+	if spelt == "" {
+		return "", nil, errors.New("the path is empty")
+	}
+	abs, err := filepath.Abs(spelt)
+	if err != nil {
+		return "", nil, err
+	}
+	path, links, err := protect.Follow(abs)
+	if err != nil {
+		return "", nil, err
+	}
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", nil, fmt.Errorf("%s does not exist; create it first", path)
+	case err != nil:
+		return "", nil, err
+	case !utf8.ValidString(path):
+		return "", nil, fmt.Errorf("%q is not UTF-8, which a bundle cannot hold; rename it", path)
+	case path == "/":
+		return "", nil, errors.New("/ would open the whole machine to the session; name a directory below it")
+	case oci.Within(path, v.dataDir) && !oci.Within(path, filepath.Join(v.dataDir, "plugins")):
+		return "", nil, fmt.Errorf("%s is in the node's data directory, which no session may see; use a path outside it", path)
+	case covers([]string{"/proc", "/dev", ownRoot}, path) && !oci.Within(path, "/dev/shm"):
+		return "", nil, fmt.Errorf("%s cannot be granted, as the session has its own", path)
+	}
+	v.links = append(v.links, links...)
+	return path, info, nil
+}
+
+func (v *view) grant(spelt string, access oci.Access) error {
+	path, info, err := v.resolve(spelt)
+	switch {
+	case err != nil && access == oci.Writable:
+		return fmt.Errorf("cannot grant writing: %w", err)
+	case err != nil:
+		return fmt.Errorf("cannot grant reading: %w", err)
+	case access == oci.Writable && oci.Within(path, v.dataDir):
+		return fmt.Errorf("cannot grant writing: %s is in the node's data directory; use a path outside it", path)
+	case access == oci.Writable:
+		v.writable = append(v.writable, path)
+	case !slices.Contains(v.system, path):
+		v.readable = append(v.readable, path)
+	}
+	v.sockets = v.sockets || info.Mode().Type() == fs.ModeSocket
+	return nil
+}
+
+// mounts lists the view so that, of two mounts at one path, the right one is the later.
+func (v *view) mounts() []oci.Mount {
+	var mounts []oci.Mount
+	add := func(access oci.Access, paths ...string) {
+		for _, path := range paths {
+			mounts = append(mounts, oci.Mount{Path: path, Access: access})
+		}
+	}
+	add(oci.ReadOnly, v.system...)
+	add(oci.ReadOnly, v.readable...)
+	add(oci.Writable, v.workdir)
+	add(oci.Writable, v.writable...)
+	add(oci.Hidden, v.hidden...)
+	return mounts
+}
