@@ -5,6 +5,6 @@ import "oz0/cmd/internal/cli"
 
 func main() {
 	root, g := cli.Root("oz0", "Run agents in a sandbox, and manage their definitions and records")
-	root.AddCommand(pluginCommand(g), egressCommand(g), jobCommand(g), retentionCommand(g), subjectCommand(g))
+	root.AddCommand(runCommand(g), pluginCommand(g), egressCommand(g), jobCommand(g), retentionCommand(g), subjectCommand(g), fleetCommand(g))
 	cli.Main(root)
 }

@@ -21,6 +21,7 @@ type Start struct {
 	ID           string            // empty for a new one
 	Agent        *agent.Definition // nil for a bare command
 	Workdir      string
+	Scratch      string // from NewScratch: it is removed when the run ends, however it ends
 	Command      []string
 	Tier         string
 	OutsideEvent bool
@@ -132,7 +133,7 @@ func (j *Job) open(wanted *Record, start Start) error {
 	r := j.record
 	r.Runs = append(r.Runs, Run{
 		Number: number, Started: now, Purpose: start.Purpose, Tier: start.Tier, OutsideEvent: start.OutsideEvent,
-		Workdir: start.Workdir, Command: clip(strings.Join(words, " "), maxCommandLength),
+		Workdir: start.Workdir, Scratch: start.Scratch, Command: clip(strings.Join(words, " "), maxCommandLength),
 	})
 	if start.Purpose == "" {
 		r.StartsWithoutPurpose++
@@ -207,12 +208,13 @@ func (j *Job) End(outcome Outcome) error {
 // closeRun writes the decision first, so that a run with an end never lacks one.
 func closeRun(dir string, r *Record, end End) error {
 	r.Last().End = &end
+	scratchErr := r.Last().removeScratch()
 	if r.Decides() {
 		if err := writeDecision(dir, r); err != nil {
 			return err
 		}
 	}
-	return writeRecord(dir, r)
+	return errors.Join(scratchErr, writeRecord(dir, r))
 }
 
 // closeLost ends a run whose process died. The caller holds the job's lock.

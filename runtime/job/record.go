@@ -58,6 +58,7 @@ type Run struct {
 	Tier         string    `json:"tier,omitempty"`
 	OutsideEvent bool      `json:"outside_event,omitempty"`
 	Workdir      string    `json:"workdir,omitempty"`
+	Scratch      string    `json:"scratch,omitempty"`
 	Command      string    `json:"command,omitempty"` // quoted for a shell, and cut if long
 	Runtime      string    `json:"runtime,omitempty"` // our own version, in a run that decides
 	End          *End      `json:"end,omitempty"`

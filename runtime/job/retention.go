@@ -110,7 +110,9 @@ func (s *Store) removeIfDue(dir string, r *Record, tenant *node.Tenant, erasing,
 	if dryRun {
 		return true, nil
 	}
-	err = s.discard(dir)
+	if err = r.Last().removeScratch(); err == nil {
+		err = s.discard(dir)
+	}
 	return err == nil, err
 }
 
