@@ -22,3 +22,4 @@ gvisor: $(LIBEXEC)/runsc
 $(LIBEXEC)/runsc: | programs
 	build/bin/oz0-node --data-dir build/node sandbox setup || test -x build/node/gvisor/$(GVISOR)/runsc
 	mkdir -p $(dir $(LIBEXEC)) && rm -rf $(LIBEXEC) && mv build/node/gvisor/$(GVISOR) $(LIBEXEC) && rm -rf build/node
+include $(wildcard .make/*.mk)

@@ -162,10 +162,14 @@ func (l *lowering) mount(m *configs.Mount) {
 	case m.Device == "devpts" && m.Destination == "/dev/pts" && slices.Contains(l.Options, "--dev"):
 		return // part of --dev
 	case m.Device == "tmpfs":
-		if mode, ok := strings.CutPrefix(data, "mode="); ok && !strings.Contains(mode, ",") {
-			data = ""
-			l.add("--perms", mode)
-		}
+		user := l.bundle.Spec.Process.User
+		data = strings.Join(slices.DeleteFunc(strings.Split(data, ","), func(option string) bool {
+			mode, isMode := strings.CutPrefix(option, "mode=")
+			if isMode {
+				l.add("--perms", mode)
+			}
+			return isMode || option == fmt.Sprint("uid=", user.UID) || option == fmt.Sprint("gid=", user.GID) // the owner in any case
+		}), ",")
 		l.add("--tmpfs", m.Destination)
 	default:
 		l.refuse(fmt.Sprintf("mounts (type %q at %s)", m.Device, m.Destination))

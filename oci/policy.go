@@ -3,6 +3,7 @@ package oci
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -148,7 +149,7 @@ func (p *Policy) addMounts(spec *specs.Spec) {
 			}
 		case Scratch:
 			out.Type, out.Source = "tmpfs", "tmpfs"
-			out.Options = append(out.Options, scratchMode(m.Path))
+			out.Options = append(out.Options, scratchMode(m.Path), fmt.Sprint("uid=", p.UID), fmt.Sprint("gid=", p.GID))
 		case ReadOnly:
 			out.Options = append(out.Options, "rbind", "ro")
 		case Writable, Exclusive:

@@ -6,12 +6,14 @@ import (
 	"os"
 
 	"oz0/cmd/internal/cli"
+	"oz0/conformance"
 	"oz0/runtime/guest"
 	"oz0/runtime/protect"
 )
 
 func main() {
 	guest.Dispatch()
+	conformance.Dispatch()
 	if len(os.Args) > 1 && os.Args[1] == protect.HookCommand {
 		if err := protect.RunHook(os.Args[2:]); err != nil {
 			fmt.Fprintln(os.Stderr, "oz0-node:", err)

@@ -76,8 +76,8 @@ const maxScanned = 100_000
 func Resolve(request Request) (*Plan, error) {
 	p := &Plan{request: request, entries: map[string]Entry{}, gitDirs: map[string]bool{}}
 	for _, name := range request.Unprotect {
-		if !slices.Contains(agent.DefaultProtected, filepath.Clean(name)) {
-			return nil, fmt.Errorf("cannot unprotect %q: only the defaults can be, which are %s", name, strings.Join(agent.DefaultProtected, ", "))
+		if _, err := agent.CleanUnprotect(name); err != nil {
+			return nil, fmt.Errorf("cannot unprotect: %w", err)
 		}
 	}
 	if err := p.repositories(); err != nil {
@@ -92,8 +92,9 @@ func Resolve(request Request) (*Plan, error) {
 		}
 	}
 	for _, name := range request.Protect {
-		if name = filepath.Clean(name); !filepath.IsLocal(name) || name == "." {
-			return nil, fmt.Errorf("cannot protect %q: give a relative path below the working directory", name)
+		name, err := agent.CleanProtect(name)
+		if err != nil {
+			return nil, fmt.Errorf("cannot protect: %w", err)
 		}
 		if err := p.protect(filepath.Join(request.Workdir, name), formFor(name)); err != nil {
 			return nil, err

@@ -52,7 +52,7 @@ func (p *plan) newNetwork(onRefusal func(egress.Refusal)) (_ *network, err error
 	if err != nil {
 		return nil, err
 	}
-	n.proxy = egress.New(egress.Config{List: p.allowlist, Token: n.token, Upstream: upstream, OnRefusal: onRefusal})
+	n.proxy = egress.New(egress.Config{List: p.allowlist, Token: n.token, Upstream: upstream, Resolver: p.node.resolver, OnRefusal: onRefusal})
 	defer func() {
 		if err != nil {
 			n.close()

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"oz0/runtime/agent"
+	"oz0/runtime/egress"
 	"oz0/runtime/job"
 	"oz0/tiers"
 )
@@ -23,6 +24,8 @@ type Options struct {
 	Log     hclog.Logger
 	// Tiers replaces this system's tiers.
 	Tiers []tiers.Tier
+	// Resolver replaces the system's for the names that sessions may reach.
+	Resolver egress.Resolver
 }
 
 // Node starts and finds sessions. It may be used from several goroutines.
@@ -31,6 +34,7 @@ type Node struct {
 	log              hclog.Logger
 	tiers            []tiers.Tier
 	jobs             *job.Store
+	resolver         egress.Resolver
 }
 
 // Open returns the node in a data directory, which it makes if need be, and cleans up after
@@ -39,7 +43,7 @@ func Open(options Options) (*Node, error) {
 	if options.DataDir == "" {
 		return nil, errors.New("no data directory is named")
 	}
-	n := &Node{log: options.Log, tiers: options.Tiers}
+	n := &Node{log: options.Log, tiers: options.Tiers, resolver: options.Resolver}
 	if n.log == nil {
 		n.log = hclog.NewNullLogger()
 	}
@@ -62,6 +66,9 @@ func Open(options Options) (*Node, error) {
 
 // DataDir is the node's data directory, with links resolved.
 func (n *Node) DataDir() string { return n.dataDir }
+
+// Program is the oz0-node that serves as init.
+func (n *Node) Program() string { return n.program }
 
 func canonical(path string) (string, error) {
 	path, err := filepath.Abs(path)

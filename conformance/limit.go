@@ -1,0 +1,5 @@
+package conformance
+
+func limitCases() []Case { return nil }
+
+func limitProbes() map[string]probe { return nil }

@@ -1,0 +1,5 @@
+package conformance
+
+func networkCases() []Case { return nil }
+
+func networkProbes() map[string]probe { return nil }
