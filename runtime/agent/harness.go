@@ -20,6 +20,7 @@ type Harness struct {
 	Credentials []Credential
 
 	modelArgs        []string // when the agent names a model
+	mcpArgs          []string // when the session has tools
 	instructionsArgs []string // when it has instructions and the job has arguments
 	promptArgs       []string // when it has instructions and the job has none
 }
@@ -29,6 +30,7 @@ type Site struct {
 	Home     string            // the session's HOME
 	Program  string            // Installation.Program; empty keeps the command's own first word
 	BaseURLs map[string]string // by credential name: http://127.0.0.1:PORT, without BasePath
+	MCPURL   string            // empty if the session has no tools
 }
 
 func (h *Harness) keys() document.Keys {
@@ -53,6 +55,7 @@ func (h *Harness) keys() document.Keys {
 			}
 		},
 		"model_args":        wordsTo(&h.modelArgs),
+		"mcp_args":          wordsTo(&h.mcpArgs),
 		"instructions_args": wordsTo(&h.instructionsArgs),
 		"prompt_args":       wordsTo(&h.promptArgs),
 		"egress":            func(v *document.Value) { h.Egress = ReadEgress(v, egress.Harness) },
@@ -69,7 +72,7 @@ func (h *Harness) placeholders(d *Definition, site Site) map[string]string {
 		name = after
 	}
 	values := map[string]string{
-		"{{home}}": site.Home, "{{plugin}}": h.Plugin.Dir,
+		"{{home}}": site.Home, "{{plugin}}": h.Plugin.Dir, "{{mcp_url}}": site.MCPURL,
 		"{{model}}": d.Model, "{{model_name}}": name, "{{instructions}}": d.Instructions,
 	}
 	for _, c := range slices.Backward(h.Credentials) {
@@ -90,7 +93,7 @@ func placeholdersIn(s string) (found []string) {
 }
 
 func (h *Harness) templates() []string {
-	return slices.Concat(h.Command, h.modelArgs, h.instructionsArgs, h.promptArgs, slices.Collect(maps.Values(h.Env)))
+	return slices.Concat(h.Command, h.modelArgs, h.mcpArgs, h.instructionsArgs, h.promptArgs, slices.Collect(maps.Values(h.Env)))
 }
 
 func (h *Harness) checkPlaceholders(at *document.Value) {
@@ -121,6 +124,9 @@ func (d *Definition) Argv(site Site, args []string) []string {
 	argv := slices.Clone(h.Command)
 	if d.Model != "" {
 		argv = append(argv, h.modelArgs...)
+	}
+	if site.MCPURL != "" {
+		argv = append(argv, h.mcpArgs...)
 	}
 	switch {
 	case d.Instructions == "":

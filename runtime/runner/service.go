@@ -35,16 +35,18 @@ func newService(j *job.Job, tools http.Handler) (session.Service, *http.Server) 
 	secret := "/" + rand.Text()
 	mux := http.NewServeMux()
 	mux.Handle("POST "+secret+"/report/{class}", reports{j})
+	mcpPath := ""
 	if tools != nil {
-		mux.Handle(secret+"/mcp", tools)
+		mcpPath = secret + "/mcp"
+		mux.Handle(mcpPath, tools)
 	}
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: maxReport}
 	return session.Service{
-		Name: "job",
+		Name: "job", MCPPath: mcpPath,
 		Env: func(addr string) []string {
 			env := []string{ReportEnv + "=http://" + addr + secret + "/report"}
 			if tools != nil {
-				env = append(env, MCPEnv+"=http://"+addr+secret+"/mcp")
+				env = append(env, MCPEnv+"=http://"+addr+mcpPath)
 			}
 			return env
 		},

@@ -31,7 +31,7 @@ type layout struct {
 // assemble fills the bundle's directory, all but config.json, and returns the command to run in it.
 func (p *plan) assemble(l layout) (*oci.Bundle, []string, error) {
 	at := p.places(l.dir, l.home)
-	site := agent.Site{Home: at.home, Program: p.harness.Program, BaseURLs: l.net.baseURLs}
+	site := agent.Site{Home: at.home, Program: p.harness.Program, BaseURLs: l.net.baseURLs, MCPURL: l.net.mcpURL}
 	command := p.Command
 	if len(command) == 0 {
 		command = p.Agent.Argv(site, p.Args)

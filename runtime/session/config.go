@@ -86,6 +86,8 @@ type Service struct {
 	Name string
 	// Env returns the variables that tell the session about the service at addr.
 	Env func(addr string) []string
+	// MCPPath, if set, is where the service offers tools, which a harness is then told of.
+	MCPPath string
 	// Serve runs in a goroutine of its own. The listener is closed when the session ends.
 	Serve func(net.Listener)
 }

@@ -26,6 +26,7 @@ type network struct {
 	token         string // the proxy's password, where others can reach its port
 	proxy         *egress.Proxy
 	services      []*service // the proxy first
+	mcpURL        string
 	credentialEnv []string
 	baseURLs      map[string]string
 	keys          []string
@@ -83,7 +84,9 @@ func (p *plan) newNetwork(onRefusal func(egress.Refusal)) (_ *network, err error
 		if err != nil {
 			return nil, fmt.Errorf("service %s: %w", extra.Name, err)
 		}
-		s.env = extra.Env
+		if s.env = extra.Env; extra.MCPPath != "" {
+			n.mcpURL = "http://" + s.addr() + extra.MCPPath
+		}
 	}
 	for _, port := range forwarded {
 		n.services = append(n.services, &service{port: port, serve: func(l net.Listener) error { n.proxy.ServeForward(l, port); return nil }})

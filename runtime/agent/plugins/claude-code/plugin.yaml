@@ -12,6 +12,7 @@ harness:
     - --dangerously-skip-permissions
     - --settings={"sandbox":{"enabled":false}}
   model_args: ["--model={{model_name}}"]
+  mcp_args: ['--mcp-config={"mcpServers":{"oz0":{"type":"http","url":"${OZ0_MCP_URL}"}}}']
   instructions_args: ["--append-system-prompt={{instructions}}"]
   prompt_args: ["--", "{{instructions}}"]
   env:

@@ -18,6 +18,7 @@ harness:
     - --config=feedback.enabled=false
     - --config=features.plugins=false # its catalogue is fetched from other hosts at every start
   model_args: ["--model={{model_name}}"]
+  mcp_args: ['--config=mcp_servers.oz0={url="{{mcp_url}}",required=true}']
   instructions_args: ["--config=developer_instructions={{instructions}}"]
   prompt_args: ["--", "{{instructions}}"]
   credentials:
