@@ -1,12 +1,22 @@
 package tiers
 
 import (
+	"cmp"
+	"errors"
 	"os"
 	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"oz0/oci"
 )
+
+// killTime is how long killed processes may take to go.
+const killTime = 10 * time.Second
 
 // Command is a runtime's command line with the descriptors that it inherits.
 type Command struct {
@@ -18,12 +28,19 @@ type Command struct {
 
 	files []*os.File
 	owned []*os.File
+
+	dataDir   string
+	resources *specs.LinuxResources // nil for no limits
 }
 
-// NewCommand returns a command that inherits the launch's files under their own numbers.
+// NewCommand returns a command that inherits the launch's files under their own numbers,
+// and runs within the bundle's limits.
 func NewCommand(launch Launch) *Command {
 	c := &Command{Args: []string{launch.Program}, Env: []string{}, Dir: "/", files: make([]*os.File, max(3, len(launch.Files)))}
 	copy(c.files, launch.Files)
+	if b := launch.Bundle; b != nil && len(oci.Unlisted(&specs.Spec{Linux: &specs.Linux{Resources: cmp.Or(b.Spec.Linux, &specs.Linux{}).Resources}}, nil)) > 0 {
+		c.dataDir, c.resources = launch.DataDir, b.Spec.Linux.Resources
+	}
 	return c
 }
 
@@ -62,9 +79,11 @@ func (c *Command) Start() (*Child, error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		var err error
-		child.process, err = os.StartProcess(c.Args[0], c.Args, &os.ProcAttr{
-			Dir: c.Dir, Env: c.Env, Files: c.files, Sys: c.attributes(),
-		})
+		if c.resources == nil {
+			child.process, err = c.startProcess(c.Args)
+		} else {
+			child.process, child.cgroup, err = c.startLimited()
+		}
 		started <- err
 		if err == nil {
 			child.wait()
@@ -76,12 +95,18 @@ func (c *Command) Start() (*Child, error) {
 	return child, nil
 }
 
-// Child is a started runtime. It implements Process.
+func (c *Command) startProcess(args []string) (*os.Process, error) {
+	return os.StartProcess(args[0], args, &os.ProcAttr{Dir: c.Dir, Env: c.Env, Files: c.files, Sys: c.attributes()})
+}
+
+// Child is a started runtime. It implements Process and Limited.
 type Child struct {
 	process *os.Process
 	done    chan struct{}
 	mu      sync.Mutex
 	err     error
+	cgroup  *cgroup // nil without limits, and once it is removed
+	hit     LimitsHit
 }
 
 // ExitError is how a runtime ended when that was not with status 0.
@@ -98,8 +123,24 @@ func (c *Child) wait() {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.err = err
+	if c.cgroup != nil {
+		c.hit = c.cgroup.hit()
+		if removeErr := c.cgroup.remove(); removeErr != nil {
+			err = errors.Join(err, removeErr)
+		}
+	}
+	c.cgroup, c.err = nil, err
 	close(c.done)
+}
+
+// LimitsHit implements Limited.
+func (c *Child) LimitsHit() LimitsHit {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cgroup != nil {
+		return c.cgroup.hit()
+	}
+	return c.hit
 }
 
 // Pid implements Process.

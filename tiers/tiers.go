@@ -143,8 +143,9 @@ func (e *UnsupportedError) Error() string {
 }
 
 // CheckFields refuses a bundle that sets a field outside the tier's table of those it enforces.
+// The limits need no entry: Command enforces them, or refuses.
 func CheckFields(tier Name, bundle *oci.Bundle, enforced []string) error {
-	if fields := oci.Unlisted(bundle.Spec, enforced); len(fields) > 0 {
+	if fields := oci.Unlisted(bundle.Spec, slices.Concat(enforced, limitFields)); len(fields) > 0 {
 		return &UnsupportedError{Tier: tier, Fields: fields}
 	}
 	return nil

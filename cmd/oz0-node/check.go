@@ -76,6 +76,7 @@ func printReport(w io.Writer, report *session.Report) error {
 	for _, name := range slices.Sorted(maps.Keys(report.Labels)) {
 		fmt.Fprintf(w, "  %s=%s\n", name, text.Line(report.Labels[name]))
 	}
+	fmt.Fprintf(w, "Limits on memory, processes and CPU: %s\n", possible(report.Limits))
 	fmt.Fprintln(w, "Sessions with sandbox.ptrace:")
 	for _, t := range report.Tiers {
 		if t.State == session.Ready && t.Level > 0 {

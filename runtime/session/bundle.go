@@ -60,7 +60,8 @@ func (p *plan) assemble(l layout) (*oci.Bundle, []string, error) {
 	if fitsBundle(command) {
 		policy.Args = append(policy.Args, command...)
 	}
-	return &oci.Bundle{Dir: l.dir, Spec: policy.Spec()}, command, nil
+	spec := policy.Spec()
+	return &oci.Bundle{Dir: l.dir, Spec: spec}, command, p.applyLimits(spec)
 }
 
 func fitsBundle(command []string) bool {

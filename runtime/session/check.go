@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync"
 
+	"oz0/oci"
 	"oz0/runtime/job"
 	"oz0/tiers"
 )
@@ -39,6 +40,7 @@ type Report struct {
 	Tiers  []TierReport      `json:"tiers"`
 	Tier   int               `json:"tier"`
 	Labels map[string]string `json:"labels"`
+	Limits Finding           `json:"limits"` // of memory, processes and CPU, for this user
 }
 
 // TierReport is what Check found of one tier.
@@ -91,6 +93,7 @@ func (n *Node) Check(ctx context.Context) (*Report, error) {
 	for i, tier := range n.tiers {
 		probing.Go(func() { report.Tiers[i] = n.checkTier(ctx, tier) })
 	}
+	report.Limits = finding(n.limitsProblem(ctx))
 	probing.Wait()
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -128,7 +131,7 @@ func (n *Node) checkTier(ctx context.Context, tier tiers.Tier) TierReport {
 		report.Version, err = tier.Version(ctx, program)
 	}
 	if err == nil {
-		err = n.probe(ctx, located{tier, program})
+		err = n.probe(ctx, located{tier, program}, oci.Limits{})
 	}
 	report.Finding = finding(asProblem(err))
 	return report
@@ -143,7 +146,7 @@ type located struct {
 func (l located) Locate(tiers.Host) (string, error) { return l.program, nil }
 
 // probe has a session write one file that it may and two that it may not.
-func (n *Node) probe(ctx context.Context, tier tiers.Tier) error {
+func (n *Node) probe(ctx context.Context, tier tiers.Tier, limits oci.Limits) error {
 	dir, err := os.MkdirTemp("", "oz0-check-")
 	if err != nil {
 		return err
@@ -155,7 +158,7 @@ func (n *Node) probe(ctx context.Context, tier tiers.Tier) error {
 	}
 	var output bytes.Buffer
 	s, err := n.With(tier).Start(ctx, Config{
-		Tier: tier.Name(), Workdir: work, Read: []string{shown}, Stderr: &output, bare: true,
+		Tier: tier.Name(), Workdir: work, Read: []string{shown}, Stderr: &output, Limits: limits, bare: true,
 		Command: []string{"/bin/sh", "-c", "(: > ../shown/written); (: > ../written); : > written"},
 	})
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"oz0/runtime/job"
 	"oz0/runtime/protect"
+	"oz0/tiers"
 )
 
 // A session keeps all that ends with it in run/JOB, which it holds locked. The lock dies with its
@@ -80,6 +81,9 @@ func Sweep(dataDir string, log hclog.Logger) error {
 	runs, err := os.ReadDir(filepath.Join(dataDir, "run"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
+	}
+	if err := tiers.SweepCgroups(dataDir); err != nil {
+		log.Warn("cannot remove the cgroup of a session that died", "error", err)
 	}
 	for _, run := range runs {
 		if dir, err := lockDir(filepath.Join(dataDir, "run", run.Name()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {

@@ -159,8 +159,8 @@ func (s *Session) supervise() {
 			s.protectionLost(loss)
 		}
 	}
-	if errors.Is(err, ErrCrashed) {
-		result, err = Result{Code: 128 + int(syscall.SIGKILL), Signal: syscall.SIGKILL}, nil
+	if crashed := errors.Is(err, ErrCrashed); s.blameLimits(result, crashed) || crashed {
+		result, err = Result{Code: killedCode, Signal: syscall.SIGKILL}, nil
 		s.cutShort(Crashed, strings.TrimSpace(fmt.Sprintf("%v (%v) %s", ErrCrashed, cmp.Or(exit, errors.New("no error")), s.runtimeLog())))
 	}
 	s.net.close()

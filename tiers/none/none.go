@@ -4,6 +4,9 @@ package none
 import (
 	"context"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"oz0/oci"
 	"oz0/tiers"
 )
 
@@ -25,8 +28,9 @@ func (Tier) Version(context.Context, string) (string, error) { return "", nil }
 // Start implements tiers.Tier.
 func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
 	spec := launch.Bundle.Spec
-	if spec.Linux.Resources != nil {
-		return nil, &tiers.UnsupportedError{Tier: tiers.None, Fields: []string{"linux.resources"}}
+	limits := &oci.Bundle{Spec: &specs.Spec{Linux: &specs.Linux{Resources: spec.Linux.Resources}}}
+	if err := tiers.CheckFields(tiers.None, limits, nil); err != nil {
+		return nil, err
 	}
 	cmd := tiers.NewCommand(launch)
 	cmd.Args, cmd.Env, cmd.Dir = spec.Process.Args, spec.Process.Env, spec.Process.Cwd

@@ -1,0 +1,85 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"oz0/oci"
+	"oz0/tiers"
+	"oz0/tiers/none"
+)
+
+const (
+	killedCode = 128 + int(syscall.SIGKILL)
+	// leastCPUs is the kernel's smallest quota: 1 ms in each 100.
+	leastCPUs = 0.01
+
+	// A kernel of the session's own runs in the session's cgroup, and dies if it cannot make a thread.
+	// It needs kernelTasks for itself, and up to tasksPerTask for each process or thread that it serves.
+	kernelTasks, tasksPerTask = 48, 4
+	// initTasks leaves room for the init's threads and a command.
+	initTasks = 12
+)
+
+// leastLimits is what the sandbox itself needs.
+func leastLimits(tier tiers.Tier) oci.Limits {
+	if tier.Features().Has(tiers.OwnKernel) {
+		return oci.Limits{Memory: 64 << 20, Pids: kernelTasks + tasksPerTask*initTasks}
+	}
+	return oci.Limits{Memory: 8 << 20, Pids: initTasks}
+}
+
+// applyLimits refuses limits in which the tier cannot start, and completes the spec for the others.
+func (p *plan) applyLimits(spec *specs.Spec) error {
+	asked, least := p.Limits, leastLimits(p.tier)
+	tooSmall := func(name, need string) error {
+		return &tiers.Problem{
+			Cause: fmt.Sprintf("the %s limit is too small for tier %s, whose own processes count towards it", name, p.tier.Name()),
+			Fix:   fmt.Sprintf("raise --%s, or limits.%[1]s in node.yaml, to %s or more", name, need),
+		}
+	}
+	switch {
+	case asked.Memory > 0 && asked.Memory < least.Memory:
+		return tooSmall("memory", fmt.Sprintf("%dm", least.Memory>>20))
+	case asked.Pids > 0 && asked.Pids < least.Pids:
+		return tooSmall("pids", fmt.Sprint(least.Pids))
+	case asked.CPUs > 0 && asked.CPUs < leastCPUs:
+		return tooSmall("cpus", fmt.Sprint(leastCPUs))
+	case asked.Pids > 0 && p.has(tiers.OwnKernel):
+		tasks := uint64((asked.Pids - kernelTasks) / tasksPerTask)
+		spec.Process.Rlimits = append(spec.Process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_NPROC", Soft: tasks, Hard: tasks})
+	}
+	return nil
+}
+
+// LimitsHit says how often the session has run into its limits. It may be called after Wait too.
+func (s *Session) LimitsHit() tiers.LimitsHit {
+	if limited, ok := s.runtime.(tiers.Limited); ok {
+		return limited.LimitsHit()
+	}
+	return tiers.LimitsHit{}
+}
+
+// blameLimits reports what the limits killed, once the runtime has ended, and returns whether that was the command.
+func (s *Session) blameLimits(result Result, crashed bool) bool {
+	hit := s.LimitsHit()
+	memory := fmt.Sprintf("its limit of %.4g MiB; raise --memory, or limits.memory in node.yaml", float64(s.plan.Limits.Memory)/(1<<20))
+	switch {
+	case hit.Memory > 0 && (crashed || result.Code == killedCode):
+		s.cutShort(OutOfMemory, "out of memory: the session was killed at "+memory)
+		return true
+	case hit.Memory > 0:
+		s.notice(CutShort, "out of memory: a process of the session was killed at "+memory)
+	case hit.Pids > 0 && crashed:
+		s.cutShort(Crashed, fmt.Sprintf("the sandbox could not make a thread within its limit of %d processes; raise --pids, or limits.pids in node.yaml", s.plan.Limits.Pids))
+	}
+	return false
+}
+
+// limitsProblem says why sessions cannot have limits here. Every tier has them applied in the same way.
+func (n *Node) limitsProblem(ctx context.Context) *tiers.Problem {
+	return asProblem(n.probe(ctx, none.Tier{}, oci.Limits{Memory: 256 << 20, Pids: 256, CPUs: 0.5}))
+}
