@@ -118,7 +118,7 @@ func (j Job) request(tenant *node.Tenant) (req request, err error) {
 	if err := cmp.Or(err, job.CheckID(last.jobID())); err != nil {
 		return req, err
 	}
-	if req.Purpose, err = j.Request.CheckPurpose(tenant); err != nil {
+	if req.Purpose, err = j.CheckPurpose(tenant); err != nil {
 		return req, err
 	}
 	req.Definition, err = pack(j.Agent)

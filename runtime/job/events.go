@@ -48,10 +48,10 @@ type budget struct {
 }
 
 func (e Event) budget() (budget, int) {
-	switch {
-	case e.Class == Note:
+	switch e.Class {
+	case Note:
 		return budget{class: Note, note: e.Name}, 100
-	case e.Class == Step:
+	case Step:
 		return budget{class: Step, claimed: e.Claimed}, 10_000
 	}
 	return budget{class: e.Class, claimed: e.Claimed}, 1000
