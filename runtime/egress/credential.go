@@ -18,7 +18,8 @@ import (
 
 // Credential is a key that the node adds to a session's requests, so that the session never holds it.
 type Credential struct {
-	Host    string // host or host:port, reached over TLS; the list must allow it
+	Host    string // host or host:port, reached over TLS
+	Tenant  bool   // the tenant named Host, so it may be a private address
 	Header  string // such as Authorization
 	Prefix  string // before the key in that header, such as "Bearer "
 	Key     string `json:"-"`
@@ -45,15 +46,22 @@ func (c Credential) check() (target, error) {
 	return t, nil
 }
 
-// ServeCredential makes l a plain-HTTP base URL for c.Host. It closes l if c is not valid.
+// ServeCredential makes l a plain-HTTP base URL for c.Host, which needs no entry on the list and is not
+// added to it. It closes l if c is not valid.
 func (p *Proxy) ServeCredential(l net.Listener, c Credential) error {
 	t, err := c.check()
 	if err != nil {
 		l.Close()
 		return err
 	}
+	own := Entry{host: t.host, port: t.port}
+	if c.Tenant {
+		own.source = Tenant
+	}
+	// A transport of its own, or the proxy's clients would find its connections in the pool.
+	transport := p.newTransport(p.dialFor(NewList(slices.Concat(p.cfg.List.all(), []Entry{own})...), forTunnel))
 	key := secret(c.Key)
-	forwarder := newForwarder(hidingTransport{p.secure, key}, func(out *http.Request) {
+	forwarder := newForwarder(hidingTransport{transport, key}, func(out *http.Request) {
 		out.URL.Scheme, out.URL.Host, out.URL.Opaque, out.Host = "https", t.String(), "", t.authority(443)
 		out.Header.Set(c.Header, c.Prefix+c.Key)
 		out.Header.Set("Accept-Encoding", "identity") // a compressed reply could not be searched for the key

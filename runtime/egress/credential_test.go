@@ -17,7 +17,7 @@ const realKey = "sk-real-0123456789"
 func keyedSite(t *testing.T, name string, h http.HandlerFunc) (addr string) {
 	port := site(t, true, h)
 	l := listen(t)
-	w := newWorld(t, "*.test:"+port+" !no.example.test", Config{})
+	w := newWorld(t, "!no.example.test", Config{})
 	check(w.ServeCredential(l, Credential{Host: name + ":" + port, Header: "authorization", Prefix: "Bearer ", Key: realKey, StandIn: "stand-in"}))
 	return l.Addr().String()
 }
@@ -56,6 +56,19 @@ func TestCredential(t *testing.T) {
 	contains(t, ask(t, addr, "TRACE /v1", "stand-in"), "405 ")
 	contains(t, ask(t, keyedSite(t, "no.example.test", echo), "GET /v1", "stand-in"), "403 ", "!no.example.test")
 	contains(t, ask(t, keyedSite(t, "uncertified.test", echo), "GET /v1", "stand-in"), "502 ", "certificate")
+}
+
+func TestCredentialOpensItsHostToItsOwnPortAlone(t *testing.T) {
+	port := site(t, true, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "served") })
+	host := "api.example.test:" + port
+	for tenant, want := range map[bool]string{true: "served", false: "only the tenant's list reaches a private address"} {
+		w, l := newWorld(t, "", Config{}), listen(t)
+		w.answer("api.example.test", "127.0.0.1")
+		check(w.ServeCredential(l, Credential{Host: host, Tenant: tenant, Header: "authorization", Prefix: "Bearer ", Key: realKey, StandIn: "s"}))
+		contains(t, ask(t, l.Addr().String(), "GET /", "s"), want)
+		contains(t, ask(t, w.addr, "CONNECT "+host, "s"), "403 ", "no list allows it")
+		contains(t, ask(t, w.addr, "GET https://"+host+"/", "s"), "403 ", "no list allows it")
+	}
 }
 
 func TestCredentialStreamsBothWays(t *testing.T) {

@@ -36,10 +36,10 @@ type route struct {
 }
 
 // dial is the one way out for every protocol.
-func (p *Proxy) dial(ctx context.Context, t target, u use) (net.Conn, error) {
+func (p *Proxy) dial(ctx context.Context, list *List, t target, u use) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTime)
 	defer cancel()
-	r, err := p.route(ctx, t, u)
+	r, err := p.route(ctx, list, t, u)
 	if err != nil {
 		return nil, err
 	}
@@ -50,13 +50,13 @@ func (p *Proxy) dial(ctx context.Context, t target, u use) (net.Conn, error) {
 }
 
 // route decides, then resolves, then classifies.
-func (p *Proxy) route(ctx context.Context, t target, u use) (route, error) {
-	named := p.cfg.List.decide(t)
+func (p *Proxy) route(ctx context.Context, list *List, t target, u use) (route, error) {
+	named := list.decide(t)
 	if !named.ok && (t.name != "" || named.reason != NotListed) { // an unlisted address may be the node's own
 		return route{}, p.refuse(refusalOf(t, named))
 	}
 	if t.isLocalhost() {
-		named = p.cfg.List.match(t) // 127.0.0.1 on the list does not open ::1
+		named = list.match(t) // 127.0.0.1 on the list does not open ::1
 	}
 	via := p.cfg.Upstream.proxyFor(t, u)
 	addrs, err := p.resolve(ctx, t, via != nil)
@@ -77,7 +77,7 @@ func (p *Proxy) route(ctx context.Context, t target, u use) (route, error) {
 			return route{}, err
 		}
 		to := netip.AddrPortFrom(addr.Unmap(), t.port)
-		if v := p.cfg.List.admit(named, to, c); v.ok {
+		if v := list.admit(named, to, c); v.ok {
 			r.addrs = append(r.addrs, to)
 		} else if refused == nil {
 			refused = new(refusalOf(t, v))

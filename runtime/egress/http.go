@@ -69,7 +69,7 @@ func (p *Proxy) servePlain(w http.ResponseWriter, r *http.Request) {
 		transport = p.secure
 	} else if p.cfg.Upstream.proxyFor(t, purpose) != nil {
 		// Company proxies tend to refuse CONNECT to port 80, so the request itself is passed on.
-		route, err := p.route(p.ctx, t, purpose)
+		route, err := p.route(p.ctx, p.cfg.List, t, purpose)
 		if err != nil {
 			replyError(w, unreachable(t, err))
 			return
@@ -119,13 +119,13 @@ func forward(forwarder *httputil.ReverseProxy, w http.ResponseWriter, r *http.Re
 
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
-func (p *Proxy) dialFor(u use) dialFunc {
+func (p *Proxy) dialFor(list *List, u use) dialFunc {
 	return func(ctx context.Context, _, address string) (net.Conn, error) {
 		t, err := parseTarget(address, 0)
 		if err != nil {
 			return nil, err
 		}
-		return p.dial(ctx, t, u)
+		return p.dial(ctx, list, t, u)
 	}
 }
 

@@ -14,7 +14,7 @@ func TestLearnFromTheLog(t *testing.T) {
 	w.answer("inside.test", "127.0.0.1")
 	for _, to := range strings.Fields(`a.test:443 a.test:443 A.test:80 a.test:22 registry.example.com:443 [2600::1]:22 no.test:443
 		half.test:80 half.test:443 inside.test:443 localhost:5432 later.test:443 granted.test:443`) {
-		_, _ = w.route(t.Context(), must(parseTarget(to, 0)), forTunnel)
+		_, _ = w.route(t.Context(), w.cfg.List, must(parseTarget(to, 0)), forTunnel)
 	}
 	contains(t, exchange(t, w.addr, socksGreeting+socksRequest("x\n- y\x1b", "80")), "\x05\x02")
 	w.Close()

@@ -75,7 +75,7 @@ func New(cfg Config) *Proxy {
 	}
 	p := &Proxy{cfg: cfg, refusals: tally{report: cfg.OnRefusal}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.direct, p.secure = p.newTransport(p.dialFor(forRequest)), p.newTransport(p.dialFor(forTunnel))
+	p.direct, p.secure = p.newTransport(p.dialFor(cfg.List, forRequest)), p.newTransport(p.dialFor(cfg.List, forTunnel))
 	p.chained = p.newTransport(cfg.Dial)
 	p.chained.Proxy, p.chained.ForceAttemptHTTP2 = cfg.Upstream.forRequests, false
 	return p
@@ -178,7 +178,7 @@ func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a),
 // client's are still being watched.
 func (p *Proxy) tunnel(client net.Conn, early []byte, t target, answer func(dialErr error)) {
 	p.sending.Add(1)
-	server, err := p.dial(p.ctx, t, forTunnel)
+	server, err := p.dial(p.ctx, p.cfg.List, t, forTunnel)
 	_ = client.SetDeadline(time.Time{})
 	answer(err)
 	if err != nil {

@@ -51,7 +51,7 @@ func TestRouteClassifiesAnswers(t *testing.T) {
 		{"localhost", "", "[127.0.0.1:443]"},
 	} {
 		w.answer(c[0], c[1])
-		r, err := w.route(t.Context(), must(parseTarget(c[0], 443)), forTunnel)
+		r, err := w.route(t.Context(), w.cfg.List, must(parseTarget(c[0], 443)), forTunnel)
 		got := fmt.Sprint(r.addrs)
 		if refused, ok := errors.AsType[refusedError](err); ok {
 			got = string(refused.Reason)
@@ -148,7 +148,7 @@ func TestBounds(t *testing.T) {
 	contains(t, exchange(t, w.addr, ""), "503 ", "already has 1024 open")
 
 	for i := range 10 * maxRefusals {
-		_, _ = w.dial(t.Context(), must(parseTarget(fmt.Sprintf("h%d.test", i/2), 443)), forTunnel)
+		_, _ = w.dial(t.Context(), w.cfg.List, must(parseTarget(fmt.Sprintf("h%d.test", i/2), 443)), forTunnel)
 	}
 	w.Close()
 	equal(t, "distinct", len(w.Refused()), maxRefusals+1)

@@ -68,7 +68,7 @@ func (p *plan) newNetwork(onRefusal func(egress.Refusal)) (_ *network, err error
 		if err != nil {
 			return nil, err
 		}
-		credential := egress.Credential{Host: c.Host, Header: c.Header, Prefix: c.Prefix, Key: key, StandIn: "oz0-stand-in-" + rand.Text()}
+		credential := egress.Credential{Host: c.Host, Tenant: c.Tenant, Header: c.Header, Prefix: c.Prefix, Key: key, StandIn: "oz0-stand-in-" + rand.Text()}
 		s, err := n.add(forwarded, func(l net.Listener) error { return n.proxy.ServeCredential(l, credential) })
 		if err != nil {
 			return nil, err
