@@ -8,7 +8,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/containerd/console"
+	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 )
 
@@ -37,16 +37,13 @@ func openTerminal(socket *os.File, size Size) (*terminal, *os.File, error) {
 }
 
 func openPty() (master, side *os.File, err error) {
-	pty, path, err := console.NewPty()
+	opened, side, err := pty.Open()
 	if err != nil {
 		return nil, nil, err
 	}
-	defer pty.Close()
-	if side, err = os.OpenFile(path, os.O_RDWR|syscall.O_NOCTTY, 0); err != nil {
-		return nil, nil, err
-	}
-	// A descriptor of our own, which unlike the console's takes deadlines.
-	fd, err := unix.FcntlInt(pty.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	defer opened.Close()
+	// A descriptor of our own, which unlike the library's takes deadlines.
+	fd, err := unix.FcntlInt(opened.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err == nil {
 		err = unix.SetNonblock(fd, true)
 	}
