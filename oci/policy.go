@@ -18,6 +18,8 @@ const (
 	AnnotationPorts = "ai.oz0.ports"
 	// AnnotationSockets is "granted" when a mount is there for the sake of a host socket.
 	AnnotationSockets = "ai.oz0.host-sockets"
+	// AnnotationTrustd is "granted" when the session may have macOS check certificates.
+	AnnotationTrustd = "ai.oz0.trustd"
 	// AnnotationCache is "unshared" when every mount that the host may change has gVisor's
 	// share=shared hint, so that the rest may be cached.
 	AnnotationCache = "ai.oz0.cache"
@@ -64,6 +66,7 @@ type Policy struct {
 	Protected   []string
 	HostPorts   []uint16
 	HostSockets bool
+	Trustd      bool
 	Ptrace      bool
 	Limits      Limits
 }
@@ -114,6 +117,9 @@ func (p *Policy) Spec() *specs.Spec {
 	p.addMounts(spec)
 	if p.HostSockets {
 		spec.Annotations[AnnotationSockets] = "granted"
+	}
+	if p.Trustd {
+		spec.Annotations[AnnotationTrustd] = "granted"
 	}
 	if len(p.HostPorts) > 0 {
 		ports := make([]string, len(p.HostPorts))

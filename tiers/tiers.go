@@ -72,6 +72,8 @@ type Host struct {
 	DataDir string
 	// Writable holds the directories that the session can write. No runtime is taken from them.
 	Writable []string
+	// Node is the oz0-node program.
+	Node string
 }
 
 // Tier is a way to run a bundle.
@@ -85,6 +87,9 @@ type Tier interface {
 	// Start runs the bundle, or refuses and names the field that it cannot enforce.
 	Start(launch Launch) (Process, error)
 }
+
+// Unproven is a Tier that runs nothing until its self-test has passed on this host, at this Version.
+type Unproven interface{ Unproven() }
 
 // Launch is one start of a bundle.
 type Launch struct {

@@ -9,10 +9,12 @@ import (
 	"oz0/conformance"
 	"oz0/runtime/guest"
 	"oz0/runtime/protect"
+	"oz0/seatbelt"
 )
 
 func main() {
 	guest.Dispatch()
+	seatbelt.Dispatch()
 	conformance.Dispatch()
 	if len(os.Args) > 1 && os.Args[1] == protect.HookCommand {
 		if err := protect.RunHook(os.Args[2:]); err != nil {

@@ -38,7 +38,8 @@ func Env(addr, token, helper, dir string) []string {
 	}
 	if token != "" {
 		proxyURL.User = url.UserPassword(proxyUser, token)
-		java = append(java, "-Djdk.http.auth.tunneling.disabledSchemes=")
+		java = append(java, "-Djdk.http.auth.tunneling.disabledSchemes=",
+			"-Djava.net.preferIPv4Stack=true") // to Seatbelt, ::ffff:127.0.0.1 is not localhost
 	}
 	proxyCommand := "ProxyCommand=" + strings.ReplaceAll(text.Shell(helper), "%", "%%") + " connect '%h' %p"
 	script := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(path.Join(dir, preloadName))

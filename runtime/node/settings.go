@@ -17,6 +17,7 @@ type Settings struct {
 	Limits      Limits
 	Read, Write []string // absolute
 	Env         []string // NAME=VALUE, or NAME for the node's own value, as with --env
+	Trustd      bool     // on macOS, sessions may have the system check certificates
 }
 
 // Limits bound every session. Zero is no limit.
@@ -44,7 +45,10 @@ func LoadSettings(dataDir string) (*Settings, error) {
 		"limits": func(v *document.Value) { s.Limits = readLimits(v) },
 		"read":   pathsTo(&s.Read),
 		"write":  pathsTo(&s.Write),
-		"env":    func(v *document.Value) { s.Env = readEnv(v) },
+		"macos": func(v *document.Value) {
+			v.Closed(document.Keys{"trustd": func(v *document.Value) { s.Trustd = v.Bool() }})
+		},
+		"env": func(v *document.Value) { s.Env = readEnv(v) },
 	})
 	if err := f.Findings.Err(); err != nil {
 		return nil, err

@@ -18,6 +18,7 @@ import (
 
 	"oz0/oci"
 	"oz0/runtime/agent"
+	"oz0/tiers"
 )
 
 // Request says what a session may write and what it asked to have protected. Absolute paths are free of links.
@@ -231,7 +232,7 @@ func Follow(path string) (string, []Link, error) {
 			at = next
 			continue
 		case errors.Is(err, fs.ErrNotExist):
-			return filepath.Join(next, filepath.Join(rest...)), passed, nil
+			return tiers.Respell(filepath.Join(next, filepath.Join(rest...))), passed, nil
 		case err != nil:
 			return at, passed, err
 		case len(passed) == 40:
@@ -243,7 +244,7 @@ func Follow(path string) (string, []Link, error) {
 		}
 		rest = append(strings.Split(target, "/"), rest...)
 	}
-	return at, passed, nil
+	return tiers.Respell(at), passed, nil
 }
 
 // LostError says that a path stopped being protected while its session ran.

@@ -42,7 +42,7 @@ func (p *plan) assemble(l layout) (*oci.Bundle, []string, error) {
 	}
 	policy := &oci.Policy{
 		Env: env, Workdir: p.view.workdir, UID: uint32(os.Getuid()), GID: uint32(os.Getgid()),
-		HostPorts: l.net.hostPorts(), HostSockets: p.view.sockets, Limits: p.Limits,
+		HostPorts: l.net.hostPorts(), HostSockets: p.view.sockets, Trustd: p.trustd, Limits: p.Limits,
 		Ptrace: p.Agent != nil && p.Agent.Sandbox.Ptrace,
 	}
 	if err := p.writeFiles(l.dir, at); err != nil {
@@ -80,7 +80,7 @@ func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
 		for _, e := range l.protected {
 			if e.Role == protect.Sealed {
 				policy.Protected = append(policy.Protected, e.Path)
-			} else {
+			} else if !p.view.hides(e.Path) {
 				policy.Mounts = append(policy.Mounts, oci.Mount{Path: e.Path, Access: oci.Writable})
 			}
 		}
@@ -100,7 +100,7 @@ func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
 	}
 	for _, e := range l.protected {
 		switch {
-		case covers(p.view.hidden, e.Path) && !covers(p.host.Writable, e.Path), slices.Contains(p.view.hidden, e.Path):
+		case p.view.hides(e.Path):
 		case e.Role == protect.Sealed:
 			mounts = append(mounts, oci.Mount{Path: e.Path, Access: oci.ReadOnly})
 		default:
@@ -143,13 +143,7 @@ func (p *plan) linkRoot(rootfs string, mounts []oci.Mount) (later [][2]string, e
 		return nil, err
 	}
 	for i, link := range p.view.links {
-		var under oci.Mount
-		for _, m := range mounts {
-			if oci.Within(link.Path, m.Path) && len(m.Path) >= len(under.Path) {
-				under = m
-			}
-		}
-		switch {
+		switch under := nearestMount(mounts, link.Path); {
 		case slices.Contains(p.view.links[:i], link) || covers([]string{"/proc", "/dev"}, link.Path):
 		case under.Path == "":
 			if dir := filepath.Dir(link.Path); dir != "/" {

@@ -99,15 +99,15 @@ func (n *Node) Check(ctx context.Context) (*Report, error) {
 		return nil, ctx.Err()
 	}
 	report.Labels = map[string]string{LabelGVisor: "gVisor runs only on Linux"}
-	broken := map[tiers.Name]*tiers.Problem{}
+	saved := savedCheck{1, map[tiers.Name]*tiers.Problem{}, map[tiers.Name]string{}}
 	for _, t := range report.Tiers {
 		if t.Name == tiers.GVisor {
 			report.Labels[LabelGVisor] = t.label()
 		}
 		if t.State == Broken {
-			broken[t.Name] = t.Problem
+			saved.Broken[t.Name] = t.Problem
 		} else if t.State == Ready {
-			report.Tier = max(report.Tier, t.Level)
+			report.Tier, saved.Proven[t.Name] = max(report.Tier, t.Level), t.Version
 		}
 	}
 	report.Labels[LabelTier] = strconv.Itoa(report.Tier)
@@ -116,7 +116,7 @@ func (n *Node) Check(ctx context.Context) (*Report, error) {
 			report.Labels[LabelPtrace] = report.Tiers[i].Ptrace.label()
 		}
 	}
-	return report, n.saveCheck(broken)
+	return report, n.saveCheck(saved)
 }
 
 func (n *Node) checkTier(ctx context.Context, tier tiers.Tier) TierReport {
@@ -133,11 +133,14 @@ func (n *Node) checkTier(ctx context.Context, tier tiers.Tier) TierReport {
 	if err == nil {
 		err = n.probe(ctx, located{tier, program}, oci.Limits{})
 	}
+	if _, ok := tier.(tiers.Unproven); ok && err == nil {
+		err = n.selfTest(ctx, located{tier, program})
+	}
 	report.Finding = finding(asProblem(err))
 	return report
 }
 
-// located is a tier whose runtime has been found.
+// located is a tier whose runtime has been found. It is not tiers.Unproven, so that a check can start it.
 type located struct {
 	tiers.Tier
 	program string
@@ -186,23 +189,24 @@ func (n *Node) With(only ...tiers.Tier) *Node {
 type savedCheck struct {
 	Version int                           `json:"version"`
 	Broken  map[tiers.Name]*tiers.Problem `json:"broken"`
+	Proven  map[tiers.Name]string         `json:"proven"` // the version of each tier that passed
 }
 
 func (n *Node) checkFile() string { return filepath.Join(n.dataDir, "check.json") }
 
-func (n *Node) saveCheck(broken map[tiers.Name]*tiers.Problem) error {
-	data, err := json.Marshal(savedCheck{1, broken})
+func (n *Node) saveCheck(saved savedCheck) error {
+	data, err := json.Marshal(saved)
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(n.checkFile(), data, 0o600)
 }
 
-// lastCheck returns the tiers that were broken. With no readable file none is, and a start finds out.
-func (n *Node) lastCheck() map[tiers.Name]*tiers.Problem {
+// lastCheck returns what was found. With no readable file no tier is broken or proven, and a start finds out.
+func (n *Node) lastCheck() savedCheck {
 	var saved savedCheck
 	if data, err := os.ReadFile(n.checkFile()); err != nil || json.Unmarshal(data, &saved) != nil || saved.Version != 1 {
-		return nil
+		return savedCheck{}
 	}
-	return saved.Broken
+	return saved
 }

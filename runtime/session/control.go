@@ -57,7 +57,11 @@ func (s *Session) Status() Status {
 }
 
 func listenControl(runDir *os.File) (net.Listener, error) {
-	l, err := net.ListenUnix("unix", &net.UnixAddr{Name: socketPath(runDir, socketName)})
+	var l *net.UnixListener
+	err := atSocket(runDir, socketName, func(path string) (err error) {
+		l, err = net.ListenUnix("unix", &net.UnixAddr{Name: path})
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("the session's control socket: %w", err)
 	}
@@ -103,7 +107,10 @@ func (r *Remote) call(req request) (*guest.Channel, error) {
 	var conn *net.UnixConn
 	if err == nil {
 		defer dir.Close()
-		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: socketPath(dir, socketName)})
+		err = atSocket(dir, socketName, func(path string) (err error) {
+			conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
+			return err
+		})
 	}
 	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) {
 		return nil, r.notRunning()

@@ -56,6 +56,9 @@ func (p *plan) environ(id string, at places, net *network, site agent.Site) ([]s
 	if !p.has(tiers.Mounts) {
 		env = append(env, "TMPPREFIX="+at.tmp+"/zsh", "CFFIXED_USER_HOME="+at.home) // zsh and macOS look at neither of the above
 	}
+	if p.tier.Name() == tiers.Seatbelt && !p.trustd {
+		env = append(env, "SSL_CERT_FILE=/etc/ssl/cert.pem", "GODEBUG=x509sslcertoverrideplatform=1") // Go then checks certificates itself
+	}
 	var harness []string
 	if p.Agent != nil {
 		harness = p.Agent.Environ(site)

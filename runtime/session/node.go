@@ -75,7 +75,8 @@ func canonical(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return filepath.EvalSymlinks(path)
+	path, err = filepath.EvalSymlinks(path)
+	return tiers.Respell(path), err
 }
 
 func findProgram(program string) (string, error) {
@@ -115,7 +116,7 @@ func (n *Node) choose(cfg Config, host tiers.Host) (tier tiers.Tier, program str
 	}
 	var broken map[tiers.Name]*tiers.Problem
 	if cfg.Tier == "" || cfg.Tier == tiers.Auto {
-		broken = n.lastCheck()
+		broken = n.lastCheck().Broken
 	}
 	tier, err = tiers.Choose(n.tiers, cfg.Tier, need, func(t tiers.Tier) (err error) {
 		if program, err = t.Locate(host); err == nil && broken[t.Name()] != nil {

@@ -23,6 +23,7 @@ type plan struct {
 	node        *Node
 	tenant      *node.Tenant
 	env         []string // the node's and the caller's, as NAME=VALUE
+	trustd      bool
 	allowlist   *egress.List
 	harness     agent.Installation
 	view        *view
@@ -57,6 +58,7 @@ func (n *Node) plan(cfg Config) (*plan, error) {
 	if p.env, err = expandEnv(slices.Concat(settings.Env, p.Env)); err != nil {
 		return nil, err
 	}
+	p.trustd = settings.Trustd
 	p.Read, p.Write = slices.Concat(settings.Read, p.Read), slices.Concat(settings.Write, p.Write)
 	if err := p.addAgent(); err != nil {
 		return nil, err
@@ -75,7 +77,7 @@ func (n *Node) plan(cfg Config) (*plan, error) {
 			return nil, err
 		}
 	}
-	p.host = tiers.Host{DataDir: n.dataDir, Writable: append([]string{p.view.workdir}, p.view.writable...)}
+	p.host = tiers.Host{DataDir: n.dataDir, Node: n.program, Writable: append([]string{p.view.workdir}, p.view.writable...)}
 	p.tier, p.runtimePath, err = n.choose(p.Config, p.host)
 	return p, err
 }

@@ -41,6 +41,9 @@ func (u *undo) run() error {
 // When Start fails, nothing has run and nothing is left.
 func (n *Node) Start(ctx context.Context, cfg Config) (*Session, error) {
 	p, err := n.plan(cfg)
+	if err == nil {
+		err = n.prove(ctx, p)
+	}
 	if err != nil {
 		return nil, err
 	}

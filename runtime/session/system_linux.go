@@ -39,9 +39,9 @@ func ptraceProblem(tier tiers.Tier) *tiers.Problem {
 	return nil
 }
 
-// socketPath goes through the open directory, as a socket's address holds only 107 bytes.
-func socketPath(dir *os.File, name string) string {
-	return "/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/" + name
+// atSocket goes through the open directory, as a socket's address holds only 107 bytes.
+func atSocket(dir *os.File, name string, use func(path string) error) error {
+	return use("/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/" + name)
 }
 
 // memoryOf is the proportional set size, in bytes, of a process and all below it.

@@ -8,6 +8,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"oz0/oci"
@@ -61,7 +62,7 @@ func newView(dataDir, workdir string, read, write []string) (*view, error) {
 	}
 	granted := slices.Concat([]string{v.workdir}, v.readable, v.writable)
 	private := append([]string{dataDir}, homes...)
-	if usual, err := filepath.EvalSymlinks(filepath.Join(v.home, ".local/share/orchestrator-zero-node")); err == nil {
+	if usual, err := canonical(filepath.Join(v.home, ".local/share/orchestrator-zero-node")); err == nil {
 		private = append(private, usual)
 	}
 	for _, dir := range private {
@@ -74,7 +75,7 @@ func newView(dataDir, workdir string, read, write []string) (*view, error) {
 }
 
 func isSystem(dir string) bool {
-	return slices.Contains(systemDirs, dir) || dir == "/usr/bin" || dir == "/usr/sbin"
+	return slices.Contains(systemDirs, strings.TrimPrefix(dir, "/private")) || dir == "/usr/bin" || dir == "/usr/sbin"
 }
 
 // homeDirs returns $HOME and the account's own home, which differ under sudo.
@@ -85,7 +86,7 @@ func homeDirs() []string {
 	}
 	var homes []string
 	for _, dir := range slices.Compact(candidates) {
-		if path, err := filepath.EvalSymlinks(dir); err == nil && filepath.IsAbs(path) {
+		if path, err := canonical(dir); err == nil && filepath.IsAbs(dir) {
 			homes = append(homes, path)
 		}
 	}
@@ -144,6 +145,21 @@ func (v *view) grant(spelt string, access oci.Access) error {
 	}
 	v.sockets = v.sockets || info.Mode().Type() == fs.ModeSocket
 	return nil
+}
+
+// hides reports whether the nearest of the view's mounts above path, or at it, is a hidden one.
+func (v *view) hides(path string) bool {
+	return covers(v.hidden, path) && nearestMount(v.mounts(), path).Access == oci.Hidden
+}
+
+// nearestMount returns the mount that decides what is at path, or the zero Mount.
+func nearestMount(mounts []oci.Mount, path string) (under oci.Mount) {
+	for _, m := range mounts {
+		if oci.Within(path, m.Path) && len(m.Path) >= len(under.Path) {
+			under = m
+		}
+	}
+	return under
 }
 
 // mounts lists the view so that, of two mounts at one path, the right one is the later.

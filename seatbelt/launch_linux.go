@@ -1,0 +1,4 @@
+package seatbelt
+
+// Dispatch has nothing to take over on Linux.
+func Dispatch() {}
