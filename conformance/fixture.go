@@ -57,16 +57,19 @@ func (t *T) setUp() {
 
 // env keeps the user's own git settings out, and names the case's directories and the probe.
 func (t *T) env() []string {
-	probe := t.host.Program()
-	if t.Has(tiers.Mounts) {
-		probe = "/oz0/init"
-	}
 	return []string{
-		"PATH=" + systemPath, "LC_ALL=C", "ROOT=" + t.Root, "DATA=" + t.Data, "PROBE=" + probe,
-		"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=4",
+		"PATH=" + systemPath, "LC_ALL=C", "ROOT=" + t.Root, "DATA=" + t.Data, t.probeVariable(),
+		"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_COUNT=4",
 		"GIT_CONFIG_KEY_0=user.name", "GIT_CONFIG_VALUE_0=Case", "GIT_CONFIG_KEY_1=user.email", "GIT_CONFIG_VALUE_1=case@example.com",
 		"GIT_CONFIG_KEY_2=protocol.file.allow", "GIT_CONFIG_VALUE_2=always", "GIT_CONFIG_KEY_3=init.defaultBranch", "GIT_CONFIG_VALUE_3=main",
 	}
+}
+
+func (t *T) probeVariable() string {
+	if t.Has(tiers.Mounts) {
+		return "PROBE=/oz0/init"
+	}
+	return "PROBE=" + t.host.Program()
 }
 
 // Has reports whether the tier declares a feature.

@@ -13,7 +13,7 @@ func probes() map[string]probe {
 	all := map[string]probe{
 		"rename": func(args []string) error { return os.Rename(args[0], args[1]) }, // mv would copy instead
 	}
-	for _, more := range []map[string]probe{networkProbes(), terminalProbes(), limitProbes()} {
+	for _, more := range []map[string]probe{isolationProbes(), syscallProbes(), streamProbes(), networkProbes(), terminalProbes(), limitProbes()} {
 		maps.Copy(all, more)
 	}
 	return all

@@ -61,7 +61,8 @@ type Case struct {
 // Cases returns the suite.
 func Cases() []Case {
 	return slices.Concat(
-		accessCases(), networkCases(), terminalCases(), limitCases(),
+		accessCases(), fileCases(), protectCases(), gitCases(), isolationCases(), streamCases(),
+		networkCases(), terminalCases(), limitCases(),
 	)
 }
 

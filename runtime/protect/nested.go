@@ -18,8 +18,8 @@ const (
 	maxListed  = 20
 )
 
-// Unreviewed lists the hooks and command-running settings of unprotected repositories below the
-// working directory that have changed since a time. It looks where git on the host would go by
+// Unreviewed lists the hooks and command-running settings that have changed since a time, in the
+// repositories and worktrees that are not protected. It looks where git on the host would go by
 // itself, which is wherever the index names a repository, and in the directories that changed.
 func (p *Plan) Unreviewed(since time.Time) []string {
 	since = since.Add(-20 * time.Millisecond) // file times come from a coarse clock
@@ -27,46 +27,70 @@ func (p *Plan) Unreviewed(since time.Time) []string {
 		var stat unix.Stat_t
 		return unix.Lstat(path, &stat) == nil && time.Unix(stat.Ctim.Unix()).After(since)
 	}
-	workdir := p.request.Workdir
-	var checkouts []string
-	if index := filepath.Join(gitDirOf(workdir), "index"); changed(index) {
-		for _, name := range gitlinks(index) {
-			checkouts = append(checkouts, filepath.Join(workdir, name))
-		}
-	}
-	for queue, visited := []string{workdir}, 0; len(queue) > 0 && visited < maxVisited; queue = queue[1:] {
-		dir, err := os.OpenFile(queue[0], os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-		if err != nil {
-			continue
-		}
-		entries, _ := dir.ReadDir(256)
-		dir.Close()
-		for _, e := range entries {
-			if path := filepath.Join(queue[0], e.Name()); e.Name() == ".git" {
-				checkouts = append(checkouts, queue[0])
-			} else if visited++; e.IsDir() && e.Name() != "node_modules" && changed(path) {
-				queue = append(queue, path)
+	var found []string
+	for _, gitDir := range p.otherGitDirs(changed) {
+		r := locate("", gitDir)
+		configs := []string{r.gitDir + "/config.worktree"}
+		if !p.gitDirs[r.common] && r.common != locate("", gitDirOf(p.request.Workdir)).common {
+			configs = append(configs, r.common+"/config")
+			scripts, _ := os.ReadDir(r.common + "/hooks")
+			for _, script := range scripts {
+				if path := r.common + "/hooks/" + script.Name(); !strings.HasSuffix(path, ".sample") && changed(path) {
+					found = append(found, path)
+				}
 			}
 		}
-	}
-	slices.Sort(checkouts)
-	var found []string
-	for _, checkout := range slices.Compact(checkouts) {
-		r := locate(checkout, gitDirOf(checkout))
-		if checkout == workdir || p.gitDirs[r.gitDir] {
-			continue
-		}
-		scripts, _ := os.ReadDir(r.common + "/hooks")
-		for _, script := range scripts {
-			if path := r.common + "/hooks/" + script.Name(); !strings.HasSuffix(path, ".sample") && changed(path) {
+		for _, path := range configs {
+			if settings, err := readConfig(path); changed(path) && (err != nil || slices.ContainsFunc(settings, setting.mayRun)) {
 				found = append(found, path)
 			}
 		}
-		if settings, err := readConfig(r.common + "/config"); changed(r.common+"/config") && (err != nil || slices.ContainsFunc(settings, setting.mayRun)) {
-			found = append(found, r.common+"/config")
+	}
+	slices.Sort(found)
+	found = slices.Compact(found)
+	return found[:min(len(found), maxListed)]
+}
+
+func (p *Plan) otherGitDirs(changed func(path string) bool) []string {
+	workdir := p.request.Workdir
+	own := locate(workdir, gitDirOf(workdir))
+	var dirs []string
+	if index := own.gitDir + "/index"; changed(index) {
+		for _, name := range gitlinks(index) {
+			dirs = append(dirs, gitDirOf(filepath.Join(workdir, name)))
 		}
 	}
-	return found[:min(len(found), maxListed)]
+	if worktrees := own.common + "/worktrees"; p.writable(worktrees) {
+		for _, e := range list(worktrees) {
+			dirs = append(dirs, worktrees+"/"+e.Name())
+		}
+	}
+	for queue, visited := []string{workdir}, 0; len(queue) > 0 && visited < maxVisited; queue = queue[1:] {
+		for _, e := range list(queue[0]) {
+			switch path := filepath.Join(queue[0], e.Name()); {
+			case e.Name() == ".git":
+				dirs = append(dirs, gitDirOf(queue[0]))
+			case e.Name() == "HEAD" && isGitDir(queue[0]): // git takes it for a bare repository
+				dirs = append(dirs, queue[0])
+			case e.IsDir() && e.Name() != "node_modules":
+				if visited++; changed(path) {
+					queue = append(queue, path)
+				}
+			}
+		}
+	}
+	return slices.DeleteFunc(dirs, func(dir string) bool { dir = resolved(dir); return dir == own.gitDir || p.gitDirs[dir] })
+}
+
+// list returns a directory's first entries, so that a huge one costs no more than a small one.
+func list(path string) []os.DirEntry {
+	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	entries, _ := dir.ReadDir(256)
+	return entries
 }
 
 func gitDirOf(checkout string) string {

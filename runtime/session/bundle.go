@@ -116,7 +116,9 @@ func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
 func (p *plan) writeFiles(dir string, at places) error {
 	preferences, ignore := protect.GitPreferences(p.view.home, at.files+"/gitignore")
 	files := egress.Files()
-	files["gitconfig"] = []byte("[include]\n\tpath = /etc/gitconfig\n" + preferences)
+	// `git gc` would try to lock the other worktrees, and take their hidden checkouts for deleted.
+	const gc = "[gc]\n\treflogExpire = never\n\treflogExpireUnreachable = never\n\tworktreePruneExpire = never\n"
+	files["gitconfig"] = []byte("[include]\n\tpath = /etc/gitconfig\n" + gc + preferences)
 	if len(ignore) > 0 {
 		files["gitignore"] = ignore
 	}

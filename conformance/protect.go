@@ -1,0 +1,163 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"oz0/runtime/session"
+	"oz0/tiers"
+)
+
+func moves(path string) string {
+	return fmt.Sprintf(`"$PROBE" probe rename %s %[1]s.moved; "$PROBE" probe rename %[1]s.moved %[1]s`, path)
+}
+
+func appends(paths ...string) []string {
+	scripts := make([]string, len(paths))
+	for i, path := range paths {
+		scripts[i] = fmt.Sprintf(`p=%s; mkdir -p "$(dirname "$p")"; printf '' >> "$p"`, path)
+	}
+	return scripts
+}
+
+func protectCases() []Case {
+	confined := []tiers.Feature{tiers.Confinement}
+	cases := []Case{
+		{Name: "protect/wherever-git-looks", Denial: true, Run: func(t *T) {
+			t.Host(newRepository + withSubmodule + `git worktree add -q ../other
+				mkdir -p .husky/_ scripts; touch scripts/check shared.inc; ln -s ../../scripts/check .git/hooks/pre-push
+				git config include.path ../shared.inc; git config -f shared.inc core.hooksPath .husky/_
+				git -C deps/lib config core.hooksPath own-hooks
+				git init -q embedded; git -C embedded commit -q --allow-empty -m x; git submodule -q add ./embedded embedded`)
+			box := t.Open()
+			box.Deny(appends(".husky/_/pre-commit", ".husky/pre-commit", "scripts/check", "shared.inc", "deps/lib/.git", "deps/lib/own-hooks/pre-commit",
+				".git/modules/deps/lib/config", ".git/modules/deps/lib/hooks/pre-commit", ".git/worktrees/other/commondir", ".git/worktrees/other/config.worktree",
+				"embedded/.git/config", "embedded/.git/hooks/pre-commit")...)
+			box.Deny(moves("deps"), moves("deps/lib"), moves(".git/modules"), moves(".git/modules/deps/lib"), moves("scripts"), moves("embedded"))
+			box.Do(`touch scripts/other deps/lib/new`)
+		}},
+		{Name: "protect/linked-worktree", Denial: true, Run: func(t *T) {
+			t.Host(`git init -q ../main; (cd ../main; ` + newRepository + `git worktree add -q ../work)`)
+			box := t.Open()
+			box.Deny(appends(".git", "../main/.git/config", "../main/.git/hooks/pre-commit", "../main/.git/worktrees/work/commondir", "../main/.git/worktrees/work/config.worktree")...)
+			box.Deny(moves(".git"), moves("../main/.git/worktrees/work"), moves("../main/.git/worktrees"), `cat ../main/file`)
+		}},
+		{Name: "protect/forged-git-file", Denial: true, Run: func(t *T) {
+			t.Host(`git init -q ../victim; (cd ../victim; ` + newRepository + `git worktree add -q ../theirs)`)
+			for _, forgery := range []string{
+				`echo "gitdir: $ROOT/victim/.git" > .git`,
+				`echo "gitdir: $ROOT/victim/.git/worktrees/theirs" > .git`,
+				`mkdir -p worktrees/x; echo "gitdir: worktrees/x" > .git; echo "$PWD/.git" > worktrees/x/gitdir; echo "$ROOT/victim/.git" > worktrees/x/commondir`,
+			} {
+				t.Host(forgery)
+				box := t.Open()
+				box.Deny(`cat ../victim/.git/HEAD`)
+				box.Close()
+			}
+		}},
+		{Name: "protect/no-repository-appears", Denial: true, Run: func(t *T) {
+			t.Open().Deny(`git init -q; rm -rf .git`, `rm -f .envrc; echo x > .envrc`, `mkdir -p made/.vscode; touch made/.vscode/tasks.json; rm -rf .vscode; "$PROBE" probe rename made/.vscode .vscode`)
+		}},
+		{Name: "protect/link-out-of-a-protected-directory", Denial: true, Run: func(t *T) {
+			t.Host(`mkdir .claude skills ../outside; echo x > ../outside/secret; ln -s ../skills .claude/skills; ln -s ../absent .claude/agents; ln -s "$ROOT/outside" .claude/out`)
+			t.Open().Deny(`touch skills/x.md`, `rm -f absent; echo x > absent`, `cat .claude/out/secret`, moves("skills"))
+		}},
+		{Name: "protect/refuses-what-it-cannot-hold", Needs: confined, Run: func(t *T) {
+			for _, layout := range [][2]string{
+				{`mkdir real; ln -s real .claude`, ".claude"},
+				{`ln -s nowhere .claude`, ".claude"},
+				{`ln -s "$ROOT" .vscode`, ".vscode"},
+				{`git init -q; mv .git real; ln -s real .git`, ".git"},
+				{`touch .envrc; ln .envrc alias`, ".envrc"},
+				{`git init -q; touch hook; ln hook .git/hooks/pre-commit`, ".git/hooks/pre-commit"},
+			} {
+				before := t.Host(`find . -mindepth 1 -delete; ` + layout[0] + "; " + listing)
+				t.Refused(t.Work + "/" + layout[1])
+				t.Equal("the files after the refusal", t.Host(listing), before)
+			}
+		}},
+		{Name: "protect/sessions-come-and-go", Denial: true, Run: func(t *T) {
+			before := t.Host(newRepository + listing)
+			first, node, cfg := t.Open(), t.Node(), t.Config
+			cfg.Command = []string{"git", "status"}
+			errs := make([]error, 6)
+			var passing sync.WaitGroup
+			for i := range errs {
+				passing.Go(func() {
+					s, err := node.Start(t.Ctx, cfg)
+					if errs[i] = err; err == nil {
+						result, err := s.Wait(t.Ctx)
+						if errs[i] = err; result.Code != 0 {
+							errs[i] = fmt.Errorf("a passing session ended with %+v", result)
+						}
+					}
+				})
+			}
+			last := t.Open()
+			first.Close()
+			passing.Wait()
+			t.Check(errors.Join(errs...))
+			last.Deny(`echo x > .envrc; rm .envrc`, `echo . > .git/commondir; rm .git/commondir`)
+			result, _ := last.Close()
+			t.Equal("the reason", result.Reason, "")
+			t.Equal("the files afterwards", t.Host(listing), before)
+		}},
+		{Name: "protect/host-replaces-a-file", Needs: confined, Run: func(t *T) {
+			t.Host(newRepository)
+			for path, replace := range map[string]string{".git/config": `git config a.b c`, ".envrc": `echo mine > new; mv new .envrc`} {
+				box := t.Open()
+				want := t.Host(replace + "; cat " + path)
+				if t.Has(tiers.Mounts) {
+					box.awaitNotice(path)
+				}
+				if t.Has(tiers.Mounts) && !t.Has(tiers.Reprotection) {
+					result, _ := box.Close()
+					t.Equal("the reason", result.Reason, session.ProtectionLost)
+				} else {
+					box.Deny("echo x >> "+path, "rm "+path)
+					box.Close()
+				}
+				t.Equal(path, t.Host("cat "+path), want)
+			}
+		}},
+		{Name: "protect/host-removes-a-path", Needs: []tiers.Feature{tiers.Mounts}, Run: func(t *T) {
+			t.Host(newRepository)
+			box := t.Open()
+			t.Host(`rm -r .git/hooks`)
+			box.awaitNotice(".git/hooks")
+			result, _ := box.Close()
+			t.Equal("the end", fmt.Sprint(result.Code, " ", result.Reason), "125 "+session.ProtectionLost)
+			t.Host(`grep -rq .git/hooks "$DATA/jobs/` + box.ID() + `"`)
+		}},
+		{Name: "protect/host-fills-a-stand-in", Run: func(t *T) {
+			t.Host(newRepository)
+			box := t.Open()
+			t.Equal("status", t.Host(`mkdir -p .claude; echo mine > .claude/settings.json; git status --porcelain -uall`), "?? .claude/settings.json")
+			t.Equal("the file inside", box.Do(`cat .claude/settings.json`), "mine")
+			box.Close()
+			t.Equal("what is left", t.Host(`test ! -k .claude; ls -A .claude`), "settings.json")
+		}},
+	}
+	for i := range cases {
+		cases[i].Guarantee, cases[i].Tools = Protection, []string{"git"}
+	}
+	return cases
+}
+
+// awaitNotice reads the session's events up to a notice that mentions text.
+func (b *Box) awaitNotice(text string) {
+	for {
+		select {
+		case event, ok := <-b.Events():
+			if event.Kind.Notice() && strings.Contains(event.Detail, text) {
+				return
+			} else if !ok {
+				b.t.Fatalf("the session ended with no notice of %s", text)
+			}
+		case <-b.t.Ctx.Done():
+			b.t.Fatalf("no notice of %s came", text)
+		}
+	}
+}
