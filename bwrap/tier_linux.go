@@ -25,7 +25,7 @@ func (Tier) Name() tiers.Name { return tiers.Bwrap }
 func (Tier) Features() tiers.Features {
 	return tiers.Features{
 		tiers.Confinement, tiers.Mounts, tiers.PrivateNetwork, tiers.PrivateProcesses,
-		tiers.SyscallFilter, tiers.ResourceLimits, tiers.HostKernel, tiers.Reprotection,
+		tiers.SyscallFilter, tiers.ResourceLimits, tiers.HostKernel,
 	}
 }
 

@@ -106,21 +106,34 @@ func protectCases() []Case {
 		}},
 		{Name: "protect/host-replaces-a-file", Needs: confined, Run: func(t *T) {
 			t.Host(newRepository)
-			for path, replace := range map[string]string{".git/config": `git config a.b c`, ".envrc": `echo mine > new; mv new .envrc`} {
-				box := t.Open()
-				want := t.Host(replace + "; cat " + path)
-				if t.Has(tiers.Mounts) {
-					box.awaitNotice(path)
-				}
-				if t.Has(tiers.Mounts) && !t.Has(tiers.Reprotection) {
-					result, _ := box.Close()
-					t.Equal("the reason", result.Reason, session.ProtectionLost)
-				} else {
+			box := t.Open()
+			for path, changes := range map[string][]string{
+				".git/config": {`git config a.b c`, `git remote add origin elsewhere`, `echo '# in place' >> .git/config`},
+				".envrc":      {`echo mine > new; mv new .envrc`, `echo more >> .envrc`},
+			} {
+				for _, change := range changes {
+					want := t.Host(change + "; cat " + path)
+					t.Eventually("the session sees the change, read-only", func() bool {
+						// Asking whether it is writable does not open it, as a write would.
+						got, code := box.Try("test ! -w " + path + "; cat " + path)
+						return code == 0 && got == want
+					})
 					box.Deny("echo x >> "+path, "rm "+path)
-					box.Close()
+					t.Equal(path, t.Host("cat "+path), want)
 				}
-				t.Equal(path, t.Host("cat "+path), want)
 			}
+			result, notices := box.Close()
+			if t.Equal("the reason", result.Reason, ""); t.Has(tiers.Mounts) && strings.Count(notices, "protected again") != 2 {
+				t.Fatalf("want a notice of each file, got %q", notices)
+			}
+		}},
+		{Name: "protect/replacement-that-runs-a-command", Needs: []tiers.Feature{tiers.Mounts}, Run: func(t *T) {
+			t.Host(newRepository)
+			box := t.Open()
+			t.Host(`git config core.fsmonitor ./watch`)
+			box.awaitNotice("core.fsmonitor")
+			result, _ := box.Close()
+			t.Equal("the reason", result.Reason, session.ProtectionLost)
 		}},
 		{Name: "protect/host-removes-a-path", Needs: []tiers.Feature{tiers.Mounts}, Run: func(t *T) {
 			t.Host(newRepository)

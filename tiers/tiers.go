@@ -57,8 +57,6 @@ const (
 	HostKernel Feature = "host-kernel"
 	// SocketIsolation keeps a host socket unreachable even inside a granted directory.
 	SocketIsolation Feature = "socket-isolation"
-	// Reprotection makes a path read-only again in a running session.
-	Reprotection Feature = "reprotection"
 )
 
 // Features is what a tier declares.
@@ -114,9 +112,9 @@ type Process interface {
 	Kill()
 }
 
-// Reprotector is the Process of a tier that declares Reprotection.
+// Reprotector is a Process that can replace a mount which the host has undone. Without it the session ends.
 type Reprotector interface {
-	// Reprotect makes whatever is now at path read-only.
+	// Reprotect makes the file that is now at path read-only. It may show a copy, so it is called again when the host edits that file.
 	Reprotect(path string) error
 }
 

@@ -214,6 +214,7 @@ func (p *Plan) configured(r repository, file string, depth int) error {
 	if err != nil {
 		return err
 	}
+	p.configs[resolved(file)] = settings
 	if len(settings) > 0 && depth == 0 && p.wants(config) {
 		if err := p.protect(file, emptyFile); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -183,4 +184,20 @@ func GitPreferences(home, ignorePath string) (file string, ignore []byte) {
 		}
 	}
 	return file, ignore
+}
+
+// mayRun reports whether a setting could have git run a command, or read more settings. That is
+// assumed of all in the sections that have any such, but for those known to be inert.
+func (s setting) mayRun() bool {
+	const sections = `alias browser core credential diff difftool extensions filter fsmonitor gc gpg gui guitool help hook
+		imap include includeif init instaweb interactive lfs maintenance man merge mergetool pager protocol pull receive remote
+		safe sendemail sequence ssh submodule tar trailer uploadpack url web`
+	const inert = `core.autocrlf core.bare core.filemode core.ignorecase core.logallrefupdates core.precomposeunicode
+		core.repositoryformatversion core.sparsecheckout core.symlinks core.worktree extensions.objectformat
+		extensions.refstorage extensions.worktreeconfig gc.auto gui.geometry gui.wmstate lfs.access lfs.locksverify
+		lfs.repositoryformatversion pull.ff pull.rebase remote.fetch remote.gh-resolved remote.partialclonefilter
+		remote.promisor remote.prune remote.pushdefault remote.pushurl remote.tagopt remote.url submodule.active submodule.url`
+	section, _, _ := strings.Cut(s.key, ".")
+	name := s.key[strings.LastIndexByte(s.key, '.'):]
+	return slices.Contains(strings.Fields(sections), section) && !slices.Contains(strings.Fields(inert), section+name)
 }

@@ -100,20 +100,6 @@ func gitDirOf(checkout string) string {
 	return checkout + "/.git"
 }
 
-// mayRun is true of every setting but those that init, clone and an identity leave.
-func (s setting) mayRun() bool {
-	section, _, _ := strings.Cut(s.key, ".")
-	name := s.key[strings.LastIndexByte(s.key, '.')+1:]
-	return !slices.Contains(strings.Fields(map[string]string{
-		"core":       "repositoryformatversion filemode bare logallrefupdates ignorecase precomposeunicode symlinks autocrlf worktree",
-		"remote":     "url fetch tagopt promisor partialclonefilter",
-		"branch":     "remote merge rebase",
-		"submodule":  "url active",
-		"user":       "name email",
-		"extensions": "objectformat refstorage",
-	}[section]), name)
-}
-
 // gitlinks returns the paths that an index records as repositories.
 func gitlinks(index string) []string {
 	info, err := os.Lstat(index)

@@ -59,7 +59,8 @@ type Plan struct {
 	request  Request
 	entries  map[string]Entry
 	gitDirs  map[string]bool
-	reopened []string // writable directories inside sealed ones
+	configs  map[string][]setting // git's, by resolved path
+	reopened []string             // writable directories inside sealed ones
 	scanned  int
 }
 
@@ -75,7 +76,7 @@ const maxScanned = 100_000
 
 // Resolve works out the plan. It changes nothing.
 func Resolve(request Request) (*Plan, error) {
-	p := &Plan{request: request, entries: map[string]Entry{}, gitDirs: map[string]bool{}}
+	p := &Plan{request: request, entries: map[string]Entry{}, gitDirs: map[string]bool{}, configs: map[string][]setting{}}
 	for _, name := range request.Unprotect {
 		if _, err := agent.CleanUnprotect(name); err != nil {
 			return nil, fmt.Errorf("cannot unprotect: %w", err)

@@ -25,6 +25,7 @@ type watch struct {
 	restore  func(path string) error
 	restored func(path string)
 	lost     *LostError
+	again    []string // the paths that have been restored
 }
 
 func (g *Guard) arm() error {
@@ -54,7 +55,7 @@ func (g *Guard) disarm() {
 
 // Watch handles what the host has done so far, and returns a loss if there was one. It then goes on in
 // the background until Release. A file that the host replaces by rename is given to restore, which
-// may be nil, and then to restored. Any other change is a loss: lost is called once, and must end the session.
+// may be nil, and the first time to restored. Any other change is a loss: lost is called once, and must end the session.
 func (g *Guard) Watch(restore func(path string) error, restored func(path string), lost func(*LostError)) error {
 	g.restore, g.restored = restore, restored
 	if err := g.Check(); err != nil {
@@ -93,9 +94,12 @@ func (g *Guard) catchUp(fd int) *LostError {
 	// events of that time have been read.
 	var suspects []string
 	for g.lost == nil {
-		replaced := g.read(fd, suspects)
-		if len(replaced) == 0 {
+		replaced, edited := g.read(fd, suspects)
+		if len(replaced)+len(edited) == 0 {
 			break
+		}
+		for _, path := range slices.Compact(edited) {
+			_ = g.restore(path) // to show the edit; the file is protected whether or not that works
 		}
 		for _, path := range replaced {
 			if err := g.reprotect(path); err != nil && g.lost == nil {
@@ -108,14 +112,17 @@ func (g *Guard) catchUp(fd int) *LostError {
 	}
 	for _, path := range suspects {
 		if g.lost == nil {
-			g.restored(path)
+			if !slices.Contains(g.again, path) {
+				g.again = append(g.again, path)
+				g.restored(path)
+			}
 		}
 	}
 	return g.lost
 }
 
-// read empties the queue and returns the paths that were replaced.
-func (g *Guard) read(fd int, suspects []string) (replaced []string) {
+// read empties the queue. It returns the paths that were replaced, and the restored ones that the host edited in place.
+func (g *Guard) read(fd int, suspects []string) (replaced, edited []string) {
 	var buf [8192]byte
 	for g.lost == nil {
 		n, _ := unix.Read(fd, buf[:])
@@ -128,22 +135,25 @@ func (g *Guard) read(fd int, suspects []string) (replaced []string) {
 			path := filepath.Join(g.dirs[id], strings.TrimRight(string(events[unix.SizeofInotifyEvent:end]), "\x00"))
 			events = events[end:]
 			role, ok := g.roles[path]
+			_, isConfig := g.plan.configs[path]
+			written, suspect := mask&unix.IN_CLOSE_WRITE != 0, slices.Contains(replaced, path) || slices.Contains(suspects, path)
 			switch {
 			case mask&unix.IN_Q_OVERFLOW != 0:
 				g.lost = &LostError{g.plan.request.Workdir, "its files changed faster than they could be watched"}
 			case !ok:
-			case mask&unix.IN_MOVED_TO != 0 && role == Sealed && mask&unix.IN_ISDIR == 0:
-				if !slices.Contains(replaced, path) {
-					replaced = append(replaced, path)
-				}
-			case mask&unix.IN_CLOSE_WRITE == 0:
+			case !written && (mask&unix.IN_MOVED_TO == 0 || mask&unix.IN_ISDIR != 0 || role != Sealed):
 				g.lost = &LostError{path, "the host removed or moved it"}
-			case slices.Contains(replaced, path) || slices.Contains(suspects, path):
+			case suspect && (written || !isConfig):
+				// One git command replaces its configuration several times; that is judged by its content.
 				g.lost = &LostError{path, writtenMeanwhile}
+			case written && slices.Contains(g.again, path):
+				edited = append(edited, path)
+			case !written && !slices.Contains(replaced, path):
+				replaced = append(replaced, path)
 			}
 		}
 	}
-	return replaced
+	return replaced, edited
 }
 
 const writtenMeanwhile = "the host replaced it, and it was written before it could be protected again"
@@ -169,6 +179,12 @@ func (g *Guard) reprotect(path string) error {
 	now, err := Resolve(g.plan.request)
 	if err != nil {
 		return fmt.Errorf("the host replaced it: %w", err)
+	}
+	// The session may also have written the host's lock file, which is what gets renamed.
+	for _, s := range now.configs[path] {
+		if s.mayRun() && !slices.Contains(g.plan.configs[path], s) {
+			return fmt.Errorf("it was replaced by one that sets %s, which can make git run a command", s.key)
+		}
 	}
 	for _, e := range now.Entries {
 		if _, ok := g.plan.entries[e.Path]; !ok && e.Role == Sealed && g.plan.writable(e.Path) {

@@ -2,7 +2,6 @@ package session
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"oz0/runtime/egress"
@@ -38,18 +37,6 @@ func (s *Session) notice(kind EventKind, detail string) {
 		record.Note(string(kind), detail)
 	} else {
 		s.plan.node.log.Error("cannot record the job", "error", err)
-	}
-}
-
-func (s *Session) noticeOnce(kind EventKind, detail string) {
-	s.mu.Lock()
-	seen := slices.Contains(s.noticed, detail)
-	if !seen {
-		s.noticed = append(s.noticed, detail)
-	}
-	s.mu.Unlock()
-	if !seen {
-		s.notice(kind, detail)
 	}
 }
 

@@ -45,7 +45,6 @@ type Session struct {
 	record   *job.Job // begun only when there is something to keep
 	recorded bool     // too late to begin one
 	reason   string
-	noticed  []string
 	events   chan Event
 	over     bool // events is closed
 

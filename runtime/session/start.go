@@ -243,7 +243,7 @@ func (s *Session) watch() error {
 	}
 	runtime := s.runtime
 	return s.guard.Watch(restore, func(path string) {
-		s.noticeOnce(Restored, "the host replaced "+path+", which is protected again; check it if you did not change it yourself")
+		s.notice(Restored, "the host replaced "+path+", which is protected again; check it if you did not change it yourself")
 	}, func(loss *protect.LostError) {
 		runtime.Kill()
 		s.protectionLost(loss)

@@ -64,12 +64,19 @@ func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
 	cmd := tiers.NewCommand(launch)
 	cmd.DieWithParent = true
 	cmd.Args = append(cmd.Args, flags(launch.Bundle)...)
-	cmd.Args = append(cmd.Args, "--root", filepath.Join(launch.Bundle.Dir, "runsc"), "run", "--bundle", launch.Bundle.Dir)
+	// If the path of its socket were too long, runsc would put that in /tmp.
+	cmd.Dir = launch.Bundle.Dir
+	cmd.Args = append(cmd.Args, "--root", "/proc/self/cwd/runsc", "run", "--bundle", launch.Bundle.Dir)
 	for fd := 3; fd < len(launch.Files); fd++ {
 		cmd.Args = append(cmd.Args, fmt.Sprintf("--pass-fd=%d:%d", fd, fd))
 	}
-	cmd.Args = append(cmd.Args, "oz0-"+strconv.Itoa(os.Getpid()))
-	return cmd.Start()
+	id := "oz0-" + strconv.Itoa(os.Getpid())
+	cmd.Args = append(cmd.Args, id)
+	child, err := cmd.Start()
+	if err != nil {
+		return nil, err
+	}
+	return &sandbox{child, filepath.Join(launch.Bundle.Dir, "runsc"), id}, nil
 }
 
 // flags are runsc's global flags for a bundle. --rootless is not among them: it would make the
