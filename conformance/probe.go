@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"os"
+
+	"oz0/conformance/measure"
 )
 
 // A probe does in a session what a shell cannot. It is part of oz0-node, so that the suite needs no compiler.
@@ -11,7 +13,8 @@ type probe func(args []string) error
 
 func probes() map[string]probe {
 	all := map[string]probe{
-		"rename": func(args []string) error { return os.Rename(args[0], args[1]) }, // mv would copy instead
+		"rename":      func(args []string) error { return os.Rename(args[0], args[1]) }, // mv would copy instead
+		measure.Probe: measure.Work,
 	}
 	for _, more := range []map[string]probe{isolationProbes(), syscallProbes(), streamProbes(), networkProbes(), terminalProbes(), limitProbes()} {
 		maps.Copy(all, more)
