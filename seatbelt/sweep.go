@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"strings"
+
+	"oz0/tiers"
 )
 
 // Mark tells one session's processes from all others. macOS has no PID namespace, cgroup or
@@ -49,7 +51,7 @@ func (m Mark) sweep(ctx context.Context, k kernel) error {
 	for {
 		listed, err := k.processes()
 		if err != nil {
-			return fmt.Errorf("listing the session's processes: %w", err)
+			return &tiers.Problem{Cause: "the session may have left processes, as they cannot be listed: " + err.Error()}
 		}
 		var suspect int
 		for _, p := range listed {
@@ -66,7 +68,7 @@ func (m Mark) sweep(ctx context.Context, k kernel) error {
 			return nil
 		}
 		if ctx.Err() != nil {
-			return fmt.Errorf("the session may have left processes, such as %d; they stay confined", suspect)
+			return &tiers.Problem{Cause: fmt.Sprint("the session may have left processes, still confined, such as ", suspect), Fix: "look for them with ps"}
 		}
 	}
 }

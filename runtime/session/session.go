@@ -162,6 +162,9 @@ func (s *Session) supervise() {
 		result, err = Result{Code: killedCode, Signal: syscall.SIGKILL}, nil
 		s.cutShort(Crashed, strings.TrimSpace(fmt.Sprintf("%v (%v) %s", ErrCrashed, cmp.Or(exit, errors.New("no error")), s.runtimeLog())))
 	}
+	if problem, ok := errors.AsType[*tiers.Problem](exit); ok { // the tier could not clear up
+		err = errors.Join(err, problem)
+	}
 	s.net.close()
 	result.Refusals = s.net.proxy.Refused()
 	if changed := p.protection.Unreviewed(s.started); len(changed) > 0 {
