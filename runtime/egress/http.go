@@ -83,6 +83,11 @@ func (p *Proxy) servePlain(w http.ResponseWriter, r *http.Request) {
 		out.URL.Host, out.Host = t.String(), t.authority(port)
 	})
 	forwarder.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) { replyError(w, unreachable(t, err)) }
+	if r.ContentLength != 0 {
+		sent := p.sending.Begin()
+		defer sent()
+		r.Body, forwarder.ModifyResponse = p.sending.Watch(r.Body), func(*http.Response) error { sent(); return nil }
+	}
 	// The request's own context ends when a client half-closes, though that client still wants the reply.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	defer cancel()

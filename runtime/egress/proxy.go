@@ -22,7 +22,6 @@ const (
 	maxHeaderBytes = 64 << 10
 	greetingTime   = 30 * time.Second // for a client to say where it wants to go
 	idleTime       = 90 * time.Second // between HTTP requests; a tunnel may idle for ever
-	closeGrace     = time.Second
 )
 
 // Resolver looks names up. They come with a final dot, so that no search domain applies.
@@ -57,7 +56,7 @@ type Proxy struct {
 	chained        *http.Transport // to the upstream proxy
 
 	open    atomic.Int32 // client connections
-	sending atomic.Int32 // tunnels whose client has more to say
+	sending relay.Backlog
 
 	mu        sync.Mutex
 	listeners []net.Listener
@@ -106,7 +105,7 @@ func (p *Proxy) ServeForward(l net.Listener, port uint16) {
 	p.accept(l, func(io.Writer, error) {}, func(c net.Conn) { p.tunnel(c, nil, t, func(error) {}) })
 }
 
-// Close ends every connection, after a moment's grace for what the session has already sent.
+// Close ends every connection, once what the session has already sent is passed on.
 func (p *Proxy) Close() {
 	p.mu.Lock()
 	p.closed = true
@@ -115,9 +114,7 @@ func (p *Proxy) Close() {
 	}
 	p.listeners = nil
 	p.mu.Unlock()
-	for end := time.Now().Add(closeGrace); p.sending.Load() > 0 && time.Now().Before(end); {
-		time.Sleep(200 * time.Microsecond)
-	}
+	p.sending.Flush()
 	p.cancel()
 	p.running.Wait()
 	p.refusals.flush()
@@ -177,17 +174,17 @@ func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a),
 // behind its request. The server's bytes flow from the start, so one that speaks first is heard while the
 // client's are still being watched.
 func (p *Proxy) tunnel(client net.Conn, early []byte, t target, answer func(dialErr error)) {
-	p.sending.Add(1)
+	sent := p.sending.Begin()
+	defer sent()
 	server, err := p.dial(p.ctx, p.cfg.List, t, forTunnel)
 	_ = client.SetDeadline(time.Time{})
 	answer(err)
 	if err != nil {
-		p.sending.Add(-1)
 		return
 	}
 	defer p.closeWithProxy(server)()
 	relay.Join(client, server, func() error {
-		defer p.sending.Add(-1)
+		defer sent()
 		var err error
 		if t.name == "" || t.name == "localhost" {
 			err = send(server, early)
@@ -201,7 +198,7 @@ func (p *Proxy) tunnel(client net.Conn, early []byte, t target, answer func(dial
 		if err != nil {
 			return err
 		}
-		return relay.Copy(server, client)
+		return p.sending.Copy(server, client)
 	})
 }
 

@@ -39,7 +39,7 @@ func runCommand(channel *Channel, children *reaper, ports *ports) {
 	close(ended)
 	if m.Command.Main {
 		children.killAll()
-		ports.flush()
+		ports.sending.Flush()
 	}
 	if r.terminal != nil {
 		r.terminal.close()
@@ -81,7 +81,7 @@ func start(m Message, files []*os.File, children *reaper) (r *running, err error
 	r = &running{}
 	var fallback *os.File
 	if m.Size != nil && len(files) > 0 {
-		r.terminal, fallback, err = openTerminal(files[0], *m.Size)
+		r.terminal, fallback, err = openTerminal(files[0], *m.Size, m.Modes)
 		files = files[1:]
 	} else {
 		fallback, err = os.OpenFile(os.DevNull, os.O_RDWR, 0)

@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"strconv"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,25 +18,26 @@ const MaxWaiting = 128
 // ports serves the loopback ports that lead to the node.
 type ports struct {
 	control *Channel
-	waiting map[uint16]chan net.Conn
-	sending atomic.Int32 // connections whose client's bytes are not all with the node yet
+	waiting map[uint16]chan client
+	sending relay.Backlog
 }
 
-// flush waits a little for the last bytes of clients that have ended.
-func (p *ports) flush() {
-	for deadline := time.Now().Add(5 * time.Second); p.sending.Load() > 0 && time.Now().Before(deadline); {
-		time.Sleep(100 * time.Microsecond)
-	}
+// client is a connection from inside the session.
+type client struct {
+	plain
+	sent func() // all its bytes are with the node
 }
 
 // open listens on the ports and reports that the session is ready.
 func (p *ports) open(boot Message) error {
-	p.waiting = map[uint16]chan net.Conn{}
+	p.waiting = map[uint16]chan client{}
 	var files []*os.File
 	defer func() { CloseAll(files) }()
 	for _, port := range boot.Ports {
 		f, err := listen(port)
-		if err != nil {
+		if errors.Is(err, syscall.EACCES) {
+			return fmt.Errorf("localhost:%d cannot appear inside this tier's sessions, where ports below 1024 are privileged; in tenant.yaml, list a higher port, or a name for the node", port)
+		} else if err != nil {
 			return fmt.Errorf("listening on port %d inside the session: %w", port, err)
 		}
 		if boot.PassOut {
@@ -49,7 +49,7 @@ func (p *ports) open(boot Message) error {
 		if err != nil {
 			return err
 		}
-		p.waiting[port] = make(chan net.Conn, MaxWaiting)
+		p.waiting[port] = make(chan client, MaxWaiting)
 		go p.accept(l, port, p.waiting[port])
 	}
 	return p.control.Send(Message{Kind: Ready}, files...)
@@ -72,15 +72,14 @@ func listen(port uint16) (*os.File, error) {
 	return f, nil
 }
 
-func (p *ports) accept(l net.Listener, port uint16, waiting chan<- net.Conn) {
+func (p *ports) accept(l net.Listener, port uint16, waiting chan<- client) {
 	for {
 		conn, err := l.Accept()
 		if err != nil {
 			time.Sleep(50 * time.Millisecond) // out of descriptors, until a connection ends
 			continue
 		}
-		p.sending.Add(1)
-		waiting <- conn
+		waiting <- client{plain{conn.(*net.TCPConn)}, p.sending.Begin()}
 		if p.control.Send(Message{Kind: Want, Port: port}) != nil {
 			return
 		}
@@ -91,14 +90,14 @@ func (p *ports) accept(l net.Listener, port uint16, waiting chan<- net.Conn) {
 func (p *ports) join(port uint16, stream *net.UnixConn) {
 	conn := <-p.waiting[port]
 	if stream == nil {
-		p.sending.Add(-1)
+		conn.sent()
 		conn.Close()
 		return
 	}
-	client, node := plain{conn.(*net.TCPConn)}, plain{stream}
-	go relay.Join(client, node, func() error {
-		defer p.sending.Add(-1)
-		return relay.Copy(node, client)
+	node := plain{stream}
+	go relay.Join(conn, node, func() error {
+		defer conn.sent()
+		return p.sending.Copy(node, conn)
 	})
 }
 

@@ -12,6 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Modes are a terminal's settings.
+type Modes = unix.Termios
+
+// ReadModes fails unless fd is a terminal.
+func ReadModes(fd int) (*Modes, error) { return unix.IoctlGetTermios(fd, getTermios) }
+
+// WriteModes takes effect at once, and keeps what was typed ahead.
+func WriteModes(fd int, modes *Modes) error { return unix.IoctlSetTermios(fd, setTermios, modes) }
+
 // terminal is a pty made inside the sandbox, whose bytes travel to the node on a socket.
 type terminal struct {
 	master *os.File
@@ -20,7 +29,7 @@ type terminal struct {
 }
 
 // openTerminal takes over socket, and returns the terminal with the command's side of it.
-func openTerminal(socket *os.File, size Size) (*terminal, *os.File, error) {
+func openTerminal(socket *os.File, size Size, modes *Modes) (*terminal, *os.File, error) {
 	stream, err := Conn(socket)
 	if err != nil {
 		return nil, nil, err
@@ -32,6 +41,9 @@ func openTerminal(socket *os.File, size Size) (*terminal, *os.File, error) {
 	}
 	t := &terminal{master: master, stream: stream, drain: Pump(stream, master)}
 	t.resize(size)
+	if modes != nil {
+		_ = WriteModes(int(side.Fd()), modes) // a pty may turn down what only a serial line has
+	}
 	go func() { _, _ = io.Copy(struct{ io.Writer }{master}, struct{ io.Reader }{stream}) }()
 	return t, side, nil
 }

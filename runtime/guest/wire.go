@@ -57,6 +57,7 @@ type Message struct {
 	Port    uint16         `json:",omitempty"` // Want, Stream, Dial
 	Command *Command       `json:",omitempty"` // Spawn
 	Size    *Size          `json:",omitempty"` // Resize; in Spawn it asks for a pty
+	Modes   *Modes         `json:",omitempty"` // Spawn: the pty's, in place of the defaults
 	Signal  syscall.Signal `json:",omitempty"` // Signal, Exited
 	Code    int            `json:",omitempty"` // Exited
 	Errno   syscall.Errno  `json:",omitempty"` // Exited: why the command did not start

@@ -72,6 +72,7 @@ type Size = guest.Size
 // Terminal gives a command a pty of its own.
 type Terminal struct {
 	Size     Size
+	Modes    *guest.Modes // nil for the defaults
 	Keyboard io.Reader
 	Screen   io.Writer
 	// OnStop, if set, is called when the command says that it was stopped. Signal resumes it.

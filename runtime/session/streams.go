@@ -35,7 +35,7 @@ func (s *streams) connect(c Command, spawn *guest.Message) error {
 		if err != nil {
 			return err
 		}
-		s.passed, spawn.Size = append(s.passed, theirs), &t.Size
+		s.passed, spawn.Size, spawn.Modes = append(s.passed, theirs), &t.Size, t.Modes
 		shown := make(chan struct{})
 		go func() {
 			defer close(shown)

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"oz0/runtime/guest"
 	"oz0/runtime/session"
 )
 
@@ -29,20 +30,20 @@ type console struct {
 
 	mu          sync.Mutex
 	screen      *os.File
-	saved, raw  unix.Termios
+	saved, raw  guest.Modes
 	isRaw       bool
 	keeper      *exec.Cmd
 	suspendedAt atomic.Int64 // when the suspend key was last typed
 }
 
 func isTerminal(fd int) bool {
-	_, err := unix.IoctlGetTermios(fd, getTermios)
+	_, err := guest.ReadModes(fd)
 	return err == nil
 }
 
 func newConsole() (*console, error) {
 	c := &console{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, stopped: make(chan struct{}, 1)}
-	saved, err := unix.IoctlGetTermios(0, getTermios)
+	saved, err := guest.ReadModes(0)
 	if err != nil {
 		return c, nil
 	}
@@ -63,7 +64,7 @@ func newConsole() (*console, error) {
 		c.raw.Oflag &^= unix.OPOST
 	}
 	c.terminal = &session.Terminal{
-		Size: c.size(), Keyboard: os.Stdin, Screen: c.screen, OnStop: c.onStop,
+		Size: c.size(), Modes: saved, Keyboard: os.Stdin, Screen: c.screen, OnStop: c.onStop,
 		OnKeys: func(keys []byte) {
 			if bytes.IndexByte(keys, c.saved.Cc[unix.VSUSP]) >= 0 {
 				c.suspendedAt.Store(time.Now().UnixNano())
@@ -116,9 +117,9 @@ func (c *console) setRaw(raw bool) error {
 		return nil
 	}
 	if c.isRaw = raw; raw {
-		return unix.IoctlSetTermios(0, setTermios, &c.raw)
+		return guest.WriteModes(0, &c.raw)
 	}
-	return unix.IoctlSetTermios(0, setTermios, &c.saved)
+	return guest.WriteModes(0, &c.saved)
 }
 
 // takeTerminal puts the terminal in raw mode, with a keeper that restores it should we be killed.
@@ -137,7 +138,7 @@ func (c *console) takeTerminal() error {
 		err = c.keeper.Start()
 	}
 	if err == nil {
-		err = binary.Write(modes, binary.NativeEndian, [2]unix.Termios{c.saved, c.raw})
+		err = binary.Write(modes, binary.NativeEndian, [2]guest.Modes{c.saved, c.raw})
 	}
 	if err != nil {
 		return err
@@ -183,13 +184,13 @@ func (c *console) suspend() {
 // KeepTerminal restores the terminal on standard output once the process that started it is gone,
 // unless the shell has set its modes by then.
 func KeepTerminal() {
-	var modes [2]unix.Termios
+	var modes [2]guest.Modes
 	if binary.Read(os.Stdin, binary.NativeEndian, &modes) != nil {
 		return
 	}
 	_, _ = io.Copy(io.Discard, os.Stdin)
-	if now, err := unix.IoctlGetTermios(1, getTermios); err == nil && now.Lflag == modes[1].Lflag && now.Iflag == modes[1].Iflag {
-		_ = unix.IoctlSetTermios(1, setTermios, &modes[0])
+	if now, err := guest.ReadModes(1); err == nil && now.Lflag == modes[1].Lflag && now.Iflag == modes[1].Iflag {
+		_ = guest.WriteModes(1, &modes[0])
 	}
 	_, _ = os.Stdout.WriteString(tidy)
 }

@@ -1,4 +1,4 @@
-package cli
+package guest
 
 import "golang.org/x/sys/unix"
 
