@@ -62,27 +62,36 @@ func Env(addr, token, helper, dir string) []string {
 // Connect joins stdin and stdout to host and port through the proxy at proxyURL, as ssh's ProxyCommand.
 // It returns when the server has no more to say; a refusal comes back as the error.
 func Connect(proxyURL, host, port string, stdin io.Reader, stdout io.Writer) error {
-	t, err := parseTarget(net.JoinHostPort(strings.Trim(host, "[]"), port), 0)
-	if err != nil {
-		return fmt.Errorf("connect %q %q: %w", host, port, err)
-	}
-	via, err := parseProxyURL(proxyURL)
-	if err != nil {
-		return fmt.Errorf("the session's HTTPS_PROXY: %w", err)
-	}
-	raw, err := net.DialTimeout("tcp", via.Host, dialTime)
-	if err != nil {
-		return fmt.Errorf("the session's proxy: %w", err)
-	}
-	defer raw.Close()
-	c, err := openTunnel(raw, via, t.String())
+	c, err := Tunnel(proxyURL, net.JoinHostPort(strings.Trim(host, "[]"), port))
 	if err != nil {
 		return err
 	}
+	defer c.Close()
 	go func() {
 		_, _ = io.Copy(c, stdin)
 		relay.CloseWrite(c)
 	}()
 	_, err = io.Copy(stdout, c)
 	return err
+}
+
+// Tunnel connects to address through the proxy at proxyURL, whose scheme chooses between CONNECT and SOCKS5.
+func Tunnel(proxyURL, address string) (net.Conn, error) {
+	t, err := parseTarget(address, 0)
+	if err != nil {
+		return nil, fmt.Errorf("connect %q: %w", address, err)
+	}
+	via, err := parseProxyURL(proxyURL)
+	if err != nil {
+		return nil, fmt.Errorf("the session's HTTPS_PROXY: %w", err)
+	}
+	raw, err := net.DialTimeout("tcp", via.Host, dialTime)
+	if err != nil {
+		return nil, fmt.Errorf("the session's proxy: %w", err)
+	}
+	c, err := openTunnel(raw, via, t.String())
+	if err != nil {
+		raw.Close()
+	}
+	return c, err
 }

@@ -36,14 +36,8 @@ var (
 	certFile string
 )
 
-// TestMain doubles as ssh's ProxyCommand, and makes the test sites' certificate a system root.
+// TestMain makes the test sites' certificate a system root.
 func TestMain(m *testing.M) {
-	if len(os.Args) == 4 && os.Args[1] == "connect" {
-		if err := Connect(os.Getenv("HTTPS_PROXY"), os.Args[2], os.Args[3], os.Stdin, os.Stdout); err != nil {
-			log.Fatal(err)
-		}
-		return
-	}
 	dir := must(os.MkdirTemp("", "egress"))
 	defer os.RemoveAll(dir)
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
