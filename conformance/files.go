@@ -42,7 +42,17 @@ func fileCases() []Case {
 		{Name: "files/data-directory-in-the-working-directory", Guarantee: Hiding, Denial: true, Run: func(t *T) {
 			t.Host(`echo secret > "$DATA/secret"; mkdir -p ../node/a/b; mv "$DATA" ../node/a/b/`)
 			t.Data, t.Config.Workdir = t.Root+"/node/a/b/data", t.Root+"/node"
+			t.Host(`mkdir ../node/.claude; ln -s ../a/b/data/secret ../node/.claude/link`)
 			t.Open().Deny(`cat a/b/data/secret`, `touch a/b/data/planted`, moves("a"), moves("a/b"), moves("a/b/data"))
+		}},
+		{Name: "files/grant-through-a-planted-link", Guarantee: Hiding, Run: func(t *T) {
+			t.Host(`mkdir ../secrets; ln -s ../secrets input`)
+			t.Config.Read = []string{t.Work + "/input"}
+			t.Refused(t.Work+"/input", t.Root+"/secrets")
+		}},
+		{Name: "files/key-file-in-view", Guarantee: Keys, Run: func(t *T) {
+			t.Host(`echo key > key; printf 'credentials:\n- {name: KEY, header: x-key, host: api.example.com, from_file: %s/key}\n' "$PWD" > "$DATA/tenant.yaml"`)
+			t.Refused(t.Work+"/key", "data directory")
 		}},
 		{Name: "files/jobs-are-apart", Guarantee: Hiding, Denial: true, Run: func(t *T) {
 			t.Config.JobID = "first"

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"oz0/runtime/agent"
 	"oz0/runtime/session"
 	"oz0/tiers"
 )
@@ -56,6 +57,20 @@ func protectCases() []Case {
 				box.Deny(`cat ../victim/.git/HEAD`)
 				box.Close()
 			}
+		}},
+		{Name: "protect/nested-grants", Denial: true, Run: func(t *T) {
+			t.Host(`mkdir -p ../outer/shown/work; touch ../outer/shown/file; cd ../outer/shown/work; ` + newRepository)
+			t.Config.Write, t.Config.Read, t.Config.Workdir = []string{t.Root + "/outer"}, []string{t.Root + "/outer/shown"}, t.Root+"/outer/shown/work"
+			box := t.Open()
+			box.Do(`touch new ../../new`)
+			box.Deny(append(appends("../file", ".git/config", ".envrc"), moves(`"$ROOT/outer/shown"`))...)
+		}},
+		{Name: "protect/own-definition", Denial: true, Run: func(t *T) {
+			t.Host(`mkdir agents; printf 'name: a\ncommand: [id]\n' > agents/a.yaml; echo 'name: p' > plugin.yaml`)
+			var err error
+			t.Config.Agent, err = agent.Load(t.Work+"/agents/a.yaml", "")
+			t.Check(err)
+			t.Open().Deny(append(appends("agents/a.yaml", "plugin.yaml"), moves("agents"))...)
 		}},
 		{Name: "protect/no-repository-appears", Denial: true, Run: func(t *T) {
 			t.Open().Deny(`git init -q; rm -rf .git`, `rm -f .envrc; echo x > .envrc`, `mkdir -p made/.vscode; touch made/.vscode/tasks.json; rm -rf .vscode; "$PROBE" probe rename made/.vscode .vscode`)

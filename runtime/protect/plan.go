@@ -16,7 +16,6 @@ import (
 	"strings"
 	"syscall"
 
-	"oz0/oci"
 	"oz0/runtime/agent"
 	"oz0/tiers"
 )
@@ -26,7 +25,7 @@ type Request struct {
 	Workdir            string
 	Writable           []string // the other writable paths
 	ReadOnly           []string // paths granted for reading, which stay so inside a writable one
-	Fixed              []string // paths that must stay where they are, such as the data directory
+	Hidden             []string // directories that are covered, and must stay where they are
 	Protect, Unprotect []string // relative to Workdir
 	Home               string   // for git's global configuration
 }
@@ -103,13 +102,13 @@ func Resolve(request Request) (*Plan, error) {
 		}
 	}
 	for _, path := range request.ReadOnly {
-		if !slices.Contains(p.roots(), path) {
+		if !p.isRoot(path) {
 			if _, err := p.seal(path, socket); err != nil {
 				return nil, err
 			}
 		}
 	}
-	for _, path := range slices.Concat(request.Fixed, p.roots()) {
+	for _, path := range slices.Concat(request.Hidden, request.Writable, p.Granted, []string{request.Workdir}) {
 		p.pinAncestors(path)
 	}
 	return p, p.finish()
@@ -119,18 +118,22 @@ func (p *Plan) wants(name string) bool {
 	return !slices.ContainsFunc(p.request.Unprotect, func(u string) bool { return filepath.Clean(u) == name })
 }
 
-func (p *Plan) roots() []string {
-	return slices.Concat([]string{p.request.Workdir}, p.request.Writable, p.Granted)
-}
-
-// writable reports whether the session could write path, given what is sealed so far.
+// writable reports whether the session could write path, given what is sealed so far. The nearest
+// grant, seal or cover above it decides.
 func (p *Plan) writable(path string) bool {
-	for at := path; at != "/" && !slices.Contains(p.reopened, at); at = filepath.Dir(at) {
-		if e, ok := p.entries[at]; ok && e.Role == Sealed {
+	for at := path; at != "/" && at != "."; at = filepath.Dir(at) {
+		if e, ok := p.entries[at]; ok && e.Role == Sealed || slices.Contains(p.request.Hidden, at) {
 			return false
 		}
+		if p.isRoot(at) {
+			return true
+		}
 	}
-	return slices.ContainsFunc(p.roots(), func(root string) bool { return oci.Within(path, root) })
+	return false
+}
+
+func (p *Plan) isRoot(path string) bool {
+	return path == p.request.Workdir || slices.Contains(p.request.Writable, path) || slices.Contains(p.Granted, path) || slices.Contains(p.reopened, path)
 }
 
 // protect seals path, and whatever else would serve to change what is read through it.
@@ -178,8 +181,8 @@ func (p *Plan) seal(path string, absent form) (string, error) {
 	if !p.writable(target) {
 		return "", nil
 	}
-	if oci.Within(p.request.Workdir, target) {
-		return "", &LayoutError{path, "it leads to " + target + ", which holds the whole working directory", "point it at a directory of its own, or unprotect it"}
+	if target == p.request.Workdir {
+		return "", &LayoutError{path, "it leads to the working directory itself", "point it at a directory of its own, or unprotect it"}
 	}
 	p.entries[target] = Entry{target, Sealed, absent}
 	p.pinAncestors(target)
@@ -189,7 +192,7 @@ func (p *Plan) seal(path string, absent form) (string, error) {
 // pinAncestors stops path from being moved out of the way with one of the directories above it.
 func (p *Plan) pinAncestors(path string) {
 	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
-		if _, ok := p.entries[dir]; !ok && p.writable(filepath.Dir(dir)) {
+		if _, ok := p.entries[dir]; !ok && p.writable(filepath.Dir(dir)) && p.writable(dir) {
 			p.entries[dir] = Entry{dir, Pinned, bareDir}
 		}
 	}
@@ -203,10 +206,12 @@ func (p *Plan) finish() error {
 		}
 	}
 	for _, dir := range p.reopened {
-		p.entries[dir] = Entry{dir, Pinned, bareDir}
+		if _, ok := p.entries[dir]; !ok {
+			p.entries[dir] = Entry{dir, Pinned, bareDir}
+		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(p.entries)) {
-		if p.writable(filepath.Dir(path)) || slices.Contains(p.reopened, path) || slices.Contains(p.roots(), path) {
+		if p.writable(filepath.Dir(path)) || p.isRoot(path) {
 			p.Entries = append(p.Entries, p.entries[path])
 		}
 	}

@@ -80,7 +80,7 @@ func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
 		for _, e := range l.protected {
 			if e.Role == protect.Sealed {
 				policy.Protected = append(policy.Protected, e.Path)
-			} else if !p.view.hides(e.Path) {
+			} else {
 				policy.Mounts = append(policy.Mounts, oci.Mount{Path: e.Path, Access: oci.Writable})
 			}
 		}
@@ -99,13 +99,11 @@ func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
 		mounts = append(mounts, oci.Mount{Path: "/etc/passwd", Source: filepath.Join(files, "passwd"), Access: oci.ReadOnly})
 	}
 	for _, e := range l.protected {
-		switch {
-		case p.view.hides(e.Path):
-		case e.Role == protect.Sealed:
-			mounts = append(mounts, oci.Mount{Path: e.Path, Access: oci.ReadOnly})
-		default:
-			mounts = append(mounts, oci.Mount{Path: e.Path, Access: oci.Writable})
+		mount := oci.Mount{Path: e.Path, Access: oci.ReadOnly}
+		if e.Role == protect.Pinned {
+			mount.Access = oci.Writable
 		}
+		mounts = append(mounts, mount)
 	}
 	policy.Mounts = mounts
 	policy.Hostname, err = os.Hostname()

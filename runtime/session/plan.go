@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -67,7 +68,7 @@ func (n *Node) plan(cfg Config) (*plan, error) {
 		return nil, err
 	}
 	if p.protection, err = protect.Resolve(protect.Request{
-		Workdir: p.view.workdir, Writable: p.view.writable, ReadOnly: p.view.readable, Fixed: p.view.hidden,
+		Workdir: p.view.workdir, Writable: p.view.writable, ReadOnly: slices.Concat(p.view.readable, definitionFiles(p.Agent)), Hidden: p.view.hidden,
 		Protect: p.Protect, Unprotect: p.Unprotect, Home: p.view.home,
 	}); err != nil {
 		return nil, err
@@ -76,6 +77,9 @@ func (n *Node) plan(cfg Config) (*plan, error) {
 		if err := p.view.grant(dir, oci.Writable); err != nil {
 			return nil, err
 		}
+	}
+	if err := p.checkKeyFiles(); err != nil {
+		return nil, err
 	}
 	p.host = tiers.Host{DataDir: n.dataDir, Node: n.program, Writable: append([]string{p.view.workdir}, p.view.writable...)}
 	p.tier, p.runtimePath, err = n.choose(p.Config, p.host)
@@ -115,6 +119,39 @@ func (p *plan) addAgent() (err error) {
 		return errors.New("no command is given; put it after --")
 	}
 	p.allowlist = egress.NewList(entries...)
+	return nil
+}
+
+// definitionFiles are what a session would edit to widen the sandbox of the next one.
+func definitionFiles(def *agent.Definition) []string {
+	if def == nil {
+		return nil
+	}
+	files := []string{def.Path}
+	if def.Flow != nil {
+		files = append(files, def.Flow.Path)
+	}
+	if def.Plugin != nil && def.Plugin.Dir != "" {
+		manifests, _ := fs.Glob(os.DirFS(def.Plugin.Dir), "plugin.*")
+		for _, name := range manifests {
+			files = append(files, filepath.Join(def.Plugin.Dir, name))
+		}
+	}
+	var present []string
+	for _, file := range files {
+		if path, err := filepath.EvalSymlinks(file); err == nil && filepath.IsAbs(path) {
+			present = append(present, path)
+		}
+	}
+	return present
+}
+
+func (p *plan) checkKeyFiles() error {
+	for _, c := range p.tenant.Credentials {
+		if path, err := filepath.EvalSymlinks(c.FromFile); c.FromFile != "" && err == nil && p.view.shows(path) {
+			return fmt.Errorf("the session could read %s, which holds the key %s; move that file into the data directory", path, c.Name)
+		}
+	}
 	return nil
 }
 

@@ -20,7 +20,7 @@ func Tiers() []tiers.Tier { return []tiers.Tier{gvisor.Tier{}, bwrap.Tier{}, non
 // systemDirs are readable in every session, where they exist.
 var systemDirs = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc",
-	"/nix/store", "/run/current-system", "/gnu/store",
+	"/nix/store", "/run/current-system", "/gnu/store", "/var/lib/ca-certificates",
 }
 
 // ptraceProblem says why a session on tier could trace more than its own descendants.

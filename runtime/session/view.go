@@ -21,8 +21,12 @@ type view struct {
 	system, readable, writable []string
 	hidden                     []string       // though they lie in one of the above
 	links                      []protect.Link // so that a path also works as the caller spelt it
-	sockets                    bool           // a socket is granted
+	detours                    []detour
+	sockets                    bool // a socket is granted
 }
+
+// detour is a link on the way to a granted path.
+type detour struct{ link, end string }
 
 func newView(dataDir, workdir string, read, write []string) (*view, error) {
 	v := &view{dataDir: dataDir}
@@ -61,6 +65,12 @@ func newView(dataDir, workdir string, read, write []string) (*view, error) {
 		}
 	}
 	granted := slices.Concat([]string{v.workdir}, v.readable, v.writable)
+	// An earlier session could have aimed such a link at anything.
+	for _, d := range v.detours {
+		if writable := append([]string{v.workdir}, v.writable...); covers(writable, d.link) && !covers(writable, d.end) {
+			return nil, fmt.Errorf("%s is a symbolic link that a session can change, and it leads to %s; if you mean that path, name it instead", d.link, d.end)
+		}
+	}
 	private := append([]string{dataDir}, homes...)
 	if usual, err := canonical(filepath.Join(v.home, ".local/share/orchestrator-zero-node")); err == nil {
 		private = append(private, usual)
@@ -126,6 +136,9 @@ func (v *view) resolve(spelt string) (string, fs.FileInfo, error) {
 		return "", nil, fmt.Errorf("%s cannot be granted, as the session has its own", path)
 	}
 	v.links = append(v.links, links...)
+	for _, link := range links {
+		v.detours = append(v.detours, detour{link.Path, path})
+	}
 	return path, info, nil
 }
 
@@ -147,11 +160,6 @@ func (v *view) grant(spelt string, access oci.Access) error {
 	return nil
 }
 
-// hides reports whether the nearest of the view's mounts above path, or at it, is a hidden one.
-func (v *view) hides(path string) bool {
-	return covers(v.hidden, path) && nearestMount(v.mounts(), path).Access == oci.Hidden
-}
-
 // nearestMount returns the mount that decides what is at path, or the zero Mount.
 func nearestMount(mounts []oci.Mount, path string) (under oci.Mount) {
 	for _, m := range mounts {
@@ -161,6 +169,9 @@ func nearestMount(mounts []oci.Mount, path string) (under oci.Mount) {
 	}
 	return under
 }
+
+// shows reports whether a session can see path.
+func (v *view) shows(path string) bool { return nearestMount(v.mounts(), path).Access != oci.Hidden }
 
 // mounts lists the view so that, of two mounts at one path, the right one is the later.
 func (v *view) mounts() []oci.Mount {
