@@ -3,6 +3,7 @@ package oci
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,6 +19,9 @@ const (
 	AnnotationPorts = "ai.oz0.ports"
 	// AnnotationSockets is "granted" when a mount is there for the sake of a host socket.
 	AnnotationSockets = "ai.oz0.host-sockets"
+	// AnnotationLinks is a JSON list of the host's symbolic links that lead to mounts. It is set only
+	// for a tier that has no root filesystem to hold them.
+	AnnotationLinks = "ai.oz0.links"
 	// AnnotationTrustd is "granted" when the session may have macOS check certificates.
 	AnnotationTrustd = "ai.oz0.trustd"
 	// AnnotationCache is "unshared" when every mount that the host may change has gVisor's
@@ -64,6 +68,7 @@ type Policy struct {
 	Mounts []Mount
 	// Protected holds unwritable paths for a tier that needs no mount point to enforce that.
 	Protected   []string
+	Links       []string // see AnnotationLinks
 	HostPorts   []uint16
 	HostSockets bool
 	Trustd      bool
@@ -117,6 +122,10 @@ func (p *Policy) Spec() *specs.Spec {
 	p.addMounts(spec)
 	if p.HostSockets {
 		spec.Annotations[AnnotationSockets] = "granted"
+	}
+	if len(p.Links) > 0 {
+		links, _ := json.Marshal(p.Links)
+		spec.Annotations[AnnotationLinks] = string(links)
 	}
 	if p.Trustd {
 		spec.Annotations[AnnotationTrustd] = "granted"

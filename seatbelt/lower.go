@@ -65,6 +65,7 @@ func Lower(bundle *oci.Bundle, caller Caller) (*Plan, error) {
 		l.checkIsolation()
 		l.readMounts()
 		l.readPathLists()
+		l.readLinks()
 		l.write()
 	}
 	if l.tooLarge() {
@@ -202,6 +203,22 @@ func (l *lowering) readPathLists() {
 			l.refuse("linux.maskedPaths (%q, which covers a mount)", path)
 		case l.checkPath("linux.maskedPaths", path):
 			l.files.set(path, hidden)
+		}
+	}
+}
+
+// readLinks need not ask how the kernel spells a link: a wrong spelling only fails to grant.
+func (l *lowering) readLinks() {
+	list, ok := l.spec.Annotations[oci.AnnotationLinks]
+	var links []string
+	if ok && json.Unmarshal([]byte(list), &links) != nil {
+		l.refuse("annotations (%s: not a JSON list of paths)", oci.AnnotationLinks)
+	}
+	for _, link := range links {
+		if why := unfit(link); why != "" {
+			l.refuse("annotations (%s: %.200q, which %s)", oci.AnnotationLinks, link, why)
+		} else {
+			l.files.links = append(l.files.links, link)
 		}
 	}
 }

@@ -135,6 +135,8 @@ func TestRefusalsNameTheField(t *testing.T) {
 		{"is not a port", func(s *specs.Spec) { s.Annotations[oci.AnnotationPorts] = `80,*` }},
 		{"is not a port", func(s *specs.Spec) { s.Annotations[oci.AnnotationPorts] = "0" }},
 		{oci.AnnotationTrustd, func(s *specs.Spec) { s.Annotations[oci.AnnotationTrustd] = "no" }},
+		{oci.AnnotationLinks, func(s *specs.Spec) { s.Annotations[oci.AnnotationLinks] = "/a" }},
+		{oci.AnnotationLinks, func(s *specs.Spec) { s.Annotations[oci.AnnotationLinks] = `["a"]` }},
 		{"mounts.source", mount("bind", "/a", "/b", "rbind")},
 		{`mounts.options ("noexec"`, mount("bind", "/a", "/a", "rbind", "noexec")},
 		{`mounts.type ("overlay"`, mount("overlay", "overlay", "/a")},

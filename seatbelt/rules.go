@@ -14,8 +14,8 @@ import (
 var allowances = [...]struct{ why, operations, filter, names string }{
 	{"getpwuid and getgrouplist, for git and ssh", "mach-lookup", "global-name",
 		"com.apple.system.opendirectoryd.libinfo com.apple.system.opendirectoryd.membership"},
-	{"confstr, time zone changes and os_log, which libSystem sets up", "mach-lookup", "global-name",
-		"com.apple.bsd.dirhelper com.apple.system.notification_center com.apple.logd"},
+	{"time zone changes and os_log; without bsd.dirhelper, confstr gives mktemp the session's TMPDIR", "mach-lookup", "global-name",
+		"com.apple.system.notification_center com.apple.logd"},
 	{"the notification centre's counters", "ipc-posix-shm-read-data", "ipc-posix-name", "apple.shm.notification_center"},
 	{"Python's multiprocessing and joblib", "ipc-posix-sem", "ipc-posix-name-prefix", "/mp- /loky-"},
 	{"Python's shared memory and OpenMP", "ipc-posix-shm*", "ipc-posix-name-prefix", "/psm_ /__KMP_REGISTERED_LIB_"},
@@ -137,7 +137,7 @@ func (l *lowering) fileRules() {
 		l.allow("file-read* process-exec*", l.within(a, nil))
 		l.allow("file-clone", all(l.within(a, nil), form("vnode-type REGULAR-FILE")))
 	}
-	l.comment("realpath looks at each directory on the way")
+	l.comment("realpath looks at each directory and link on the way")
 	for _, path := range waypoints {
 		l.allow("file-read-metadata", l.literal(path))
 	}

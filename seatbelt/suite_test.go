@@ -303,6 +303,18 @@ func TestWhatASessionAsksForIsGranted(t *testing.T) {
 	)
 }
 
+func TestAGrantWorksAsItWasSpelt(t *testing.T) {
+	s := arrange(t, func(root string, cfg *session.Config) {
+		check(t, errors.Join(os.Symlink("../work", root+"/neighbour/link"), os.Symlink("../work", root+"/neighbour/other")))
+		cfg.Workdir = root + "/neighbour/link"
+	})
+	expect(t, s.lower(t),
+		attempt{"the link", true, []request{file("read-metadata", s.root+"/neighbour/link"), file("read-metadata", s.root+"/neighbour")}},
+		attempt{"another link", false, []request{file("read-metadata", s.root+"/neighbour/other")}},
+		attempt{"its directory", false, s.requests(conformance.List, "neighbour")},
+	)
+}
+
 func TestAGrantAboveHomeLeavesItHidden(t *testing.T) {
 	s := arrange(t, func(root string, cfg *session.Config) {
 		check(t, os.MkdirAll(root+"/granted/home/src/shared", 0o700))

@@ -13,13 +13,14 @@ const ours, other, unconfined Mark = "OURS", "OTHER", ""
 // fakeKernel holds the mark of each process. after runs after each list and each answer.
 type fakeKernel struct {
 	running map[int]Mark
+	starts  map[int]int64
 	after   func(k *fakeKernel, listed bool)
 	err     error
 }
 
 func (k *fakeKernel) processes() (all []identity, _ error) {
 	for _, pid := range k.pids() {
-		all = append(all, identity{pid: pid})
+		all = append(all, identity{pid: pid, started: k.starts[pid]})
 	}
 	k.after(k, true)
 	return all, nil
@@ -61,6 +62,17 @@ func TestASweepKillsTheSessionAndNothingElse(t *testing.T) {
 		if err := ours.sweep(t.Context(), k); err != nil || !slices.Equal(k.pids(), []int{1, 2}) {
 			t.Errorf("%s: %v, leaving %v", name, err, k.running)
 		}
+	}
+}
+
+func TestASweepIsNotFooledByAReusedID(t *testing.T) {
+	k := &fakeKernel{running: map[int]Mark{1: unconfined}, after: func(k *fakeKernel, listed bool) {
+		if !listed && k.starts == nil {
+			k.running[1], k.starts = ours, map[int]int64{1: 1}
+		}
+	}}
+	if err := ours.sweep(t.Context(), k); err != nil || len(k.running) > 0 {
+		t.Errorf("%v, leaving %v", err, k.running)
 	}
 }
 

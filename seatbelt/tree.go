@@ -27,10 +27,11 @@ type tree struct {
 	access   map[string]access
 	above    map[string]bool   // the ancestors of those
 	spelling map[string]string // by folded path
+	links    []string          // that may be followed
 }
 
 func newTree() tree {
-	return tree{map[string]access{"/": hidden}, map[string]bool{}, map[string]string{}}
+	return tree{access: map[string]access{"/": hidden}, above: map[string]bool{}, spelling: map[string]string{}}
 }
 
 // lineage yields a path and then its ancestors, all but the root.
@@ -137,12 +138,18 @@ func (t tree) pins() []string {
 	return slices.DeleteFunc(slices.Compact(all), func(p string) bool { return t.at(p) != writable })
 }
 
-// waypoints returns the hidden directories on the way to something that is not hidden.
+// waypoints returns the hidden directories and links on the way to something that is not hidden.
 func (t tree) waypoints() []string {
-	found := map[string]bool{}
+	ends := slices.Clone(t.links)
 	for p, a := range t.access {
-		for dir := range lineage(path.Dir(p)) {
-			if a != hidden && t.at(dir) == hidden {
+		if a != hidden {
+			ends = append(ends, p)
+		}
+	}
+	found := map[string]bool{}
+	for _, p := range ends {
+		for dir := range lineage(p) {
+			if t.at(dir) == hidden {
 				found[dir] = true
 			}
 		}

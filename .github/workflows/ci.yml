@@ -39,6 +39,7 @@ jobs:
     timeout-minutes: 30
     env:
       CGO_ENABLED: "0"
+      TMPDIR: /private/tmp # the usual one leaves no room for a socket's name
       OZ0_PREFIX: ${{ github.workspace }}/build
     steps:
       - uses: actions/checkout@v5

@@ -52,7 +52,7 @@ func TestExamples(t *testing.T) {
 		Label: &Label{Level: "internal"}, Tools: map[string]Label{"read_personnel_file": {"confidential", []string{"people"}}},
 	}})
 	same(t, ok(LoadSettings("../../examples/node")), &Settings{
-		Limits{4 << 30, 2048, 2}, []string{"/opt"}, []string{"/var/cache/builds"}, []string{"TZ=UTC", "LANG"},
+		Limits: Limits{4 << 30, 2048, 2}, Read: []string{"/opt"}, Write: []string{"/var/cache/builds"}, Env: []string{"TZ=UTC", "LANG"},
 	})
 }
 

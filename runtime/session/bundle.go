@@ -84,6 +84,9 @@ func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
 				policy.Mounts = append(policy.Mounts, oci.Mount{Path: e.Path, Access: oci.Writable})
 			}
 		}
+		for _, link := range p.view.links {
+			policy.Links = append(policy.Links, link.Path)
+		}
 		return errors.Join(os.MkdirAll(at.home, 0o700), os.MkdirAll(at.tmp, 0o700))
 	}
 	home := oci.Mount{Path: at.home, Access: oci.Scratch}
