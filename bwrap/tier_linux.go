@@ -64,14 +64,14 @@ func (Tier) Version(ctx context.Context, program string) (string, error) {
 
 // Start implements tiers.Tier.
 func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
-	plan, err := Lower(launch.Bundle, Caller{UID: uint32(os.Getuid()), GID: uint32(os.Getgid()), Stat: os.Stat})
+	plan, err := Lower(launch.Bundle, thisCaller(""))
 	if err != nil {
 		return nil, err
 	}
 	cmd := tiers.NewCommand(launch)
 	defer cmd.Close()
 	// The options go by descriptor: they hold the environment, and there may be thousands.
-	options, err := memoryFile([]byte(strings.Join(plan.Options, "\x00") + "\x00"))
+	options, err := optionsFile(plan.Options)
 	if err != nil {
 		return nil, err
 	}
@@ -100,6 +100,14 @@ func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
 	p := &process{Child: child, root: os.Getuid() == 0, known: make(chan struct{})}
 	go p.learnInit(info)
 	return p, nil
+}
+
+func thisCaller(stageDir string) Caller {
+	return Caller{UID: uint32(os.Getuid()), GID: uint32(os.Getgid()), Root: os.DirFS("/"), StageDir: stageDir}
+}
+
+func optionsFile(options []string) (*os.File, error) {
+	return memoryFile([]byte(strings.Join(options, "\x00") + "\x00"))
 }
 
 func memoryFile(data []byte) (*os.File, error) {

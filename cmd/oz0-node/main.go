@@ -7,6 +7,7 @@ import (
 
 	"oz0/cmd/internal/cli"
 	"oz0/conformance"
+	"oz0/runtime/container"
 	"oz0/runtime/guest"
 	"oz0/runtime/protect"
 	"oz0/seatbelt"
@@ -16,6 +17,7 @@ func main() {
 	guest.Dispatch()
 	seatbelt.Dispatch()
 	conformance.Dispatch()
+	container.Dispatch()
 	if len(os.Args) > 1 && os.Args[1] == protect.HookCommand {
 		if err := protect.RunHook(os.Args[2:]); err != nil {
 			fmt.Fprintln(os.Stderr, "oz0-node:", err)
@@ -28,5 +30,6 @@ func main() {
 	root.AddCommand(cli.Group("sandbox", "Run commands in a sandbox, and set up and check the tiers",
 		setupCommand(g), checkCommand(g), runCommand(g), bundleCommand(g), execCommand(g), lsCommand(g), stopCommand(g),
 	))
+	root.AddCommand(ociCommand(g))
 	cli.Main(root)
 }

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"oz0/oci"
 	"oz0/tiers"
@@ -14,16 +17,6 @@ import (
 
 // Version is the gVisor that we build and run. A test holds it to the pin in go.mod.
 const Version = "v0.0.0-20261203234649-79e94b173005"
-
-// enforced holds the spec's fields that runsc, as we start it, honours.
-var enforced = []string{
-	"ociVersion", "annotations", "hostname", "root",
-	"mounts.destination", "mounts.type", "mounts.source", "mounts.options",
-	"process.args", "process.env", "process.cwd", "process.user.uid", "process.user.gid",
-	"process.capabilities", "process.noNewPrivileges", "process.rlimits",
-	"linux.uidMappings", "linux.gidMappings", "linux.namespaces.type", "linux.seccomp",
-	"linux.maskedPaths", "linux.readonlyPaths",
-}
 
 // Tier implements tiers.Tier.
 type Tier struct{}
@@ -58,7 +51,7 @@ func (Tier) Version(_ context.Context, program string) (string, error) {
 
 // Start implements tiers.Tier.
 func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
-	if err := tiers.CheckFields(tiers.GVisor, launch.Bundle, enforced); err != nil {
+	if err := check(launch.Bundle.Spec, support(false)); err != nil {
 		return nil, err
 	}
 	cmd := tiers.NewCommand(launch)
@@ -83,7 +76,6 @@ func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
 // user root inside, and the spec's own user namespace does its job.
 func flags(bundle *oci.Bundle) []string {
 	args := []string{
-		"--network=none",
 		"--ignore-cgroups", // we apply the limits, to runsc's own processes too
 		"--overlay2=none",
 		"--oci-seccomp",
@@ -92,13 +84,25 @@ func flags(bundle *oci.Bundle) []string {
 		"--tcp-delayed-ack=disabled",       // delayed ACKs stall large writes on loopback
 		"--host-settings=ignore",
 	}
-	if oci.AllowsPtrace(bundle.Spec) {
+	spec := bundle.Spec
+	if oci.Unshares(spec, specs.NetworkNamespace) {
+		args = append(args, "--network=none")
+	} else {
+		args = append(args, "--network=host")
+	}
+	if !spec.Process.NoNewPrivileges {
+		args = append(args, "--allow-suid")
+	}
+	if c := spec.Process.Capabilities; c != nil && slices.Contains(slices.Concat(c.Bounding, c.Permitted), "CAP_NET_RAW") {
+		args = append(args, "--net-raw") // runsc drops the capability otherwise
+	}
+	if oci.AllowsPtrace(spec) {
 		args = append(args, "--systrap-disable-syscall-patching") // a tracer would see the patched code
 	}
-	if bundle.Spec.Annotations[oci.AnnotationSockets] == "granted" {
+	if spec.Annotations[oci.AnnotationSockets] == "granted" {
 		args = append(args, "--host-uds=open")
 	}
-	if bundle.Spec.Annotations[oci.AnnotationCache] == "unshared" {
+	if spec.Annotations[oci.AnnotationCache] == "unshared" {
 		args = append(args, "--file-access-mounts=exclusive")
 	}
 	return args
