@@ -29,6 +29,7 @@ func main() {
 	g.Program, _ = os.Executable()
 	root.AddCommand(cli.Group("sandbox", "Run commands in a sandbox, and set up and check the tiers",
 		setupCommand(g), checkCommand(g), runCommand(g), bundleCommand(g), execCommand(g), lsCommand(g), stopCommand(g),
+		conformanceCommand(g), compareCommand(g),
 	))
 	root.AddCommand(ociCommand(g))
 	cli.Main(root)
