@@ -31,7 +31,7 @@ credentials:
   - name: ANTHROPIC_API_KEY
     header: x-api-key
     host: gateway.corp.example.com:8443
-    from_file: /etc/oz0/gateway.key
+    from_file: /var/lib/oz0/gateway.key
 
 mcp:
   tickets:
