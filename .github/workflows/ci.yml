@@ -19,11 +19,16 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
+      # The tests take Temporal from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          micromamba-binary-path: ${{ runner.temp }}/micromamba/micromamba
       # Ubuntu gives them only to programs with a profile, and the tests run runsc from many paths.
       - name: Allow user namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Build, lint and test
-        run: sudo env "PATH=$PATH" bash .ci/run
+        run: sudo env "PATH=$RUNNER_TEMP/micromamba:$PATH" bash .ci/run
       - name: Run the suite as an ordinary user
         run: |
           sudo chown -R "$USER" build
