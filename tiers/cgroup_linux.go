@@ -190,3 +190,14 @@ func SweepCgroups(dataDir string) error {
 	}
 	return errors.Join(errs...)
 }
+
+// disown leaves the cgroup to the next sweep of its directory.
+func (g *cgroup) disown() error {
+	if g == nil {
+		return nil
+	}
+	if g.release != nil {
+		g.release()
+	}
+	return g.record.Close()
+}

@@ -93,17 +93,6 @@ func (c *Command) RunDetaching() error {
 	return errors.Join(err, group.disown())
 }
 
-// disown leaves the cgroup to the next sweep of its directory.
-func (g *cgroup) disown() error {
-	if g == nil {
-		return nil
-	}
-	if g.release != nil {
-		g.release()
-	}
-	return g.record.Close()
-}
-
 // SendFile passes a descriptor as runc does on a console socket: with its name as the message.
 func SendFile(conn *net.UnixConn, f *os.File) error {
 	_, _, err := conn.WriteMsgUnix([]byte(f.Name()), syscall.UnixRights(int(f.Fd())), nil)
