@@ -2,7 +2,9 @@
 export GOTOOLCHAIN := go1.27.3
 
 PREFIX ?= /usr/local
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo 0.1.0)
+VERSION := 0.1.0
+COMMIT := $(shell git describe --always --dirty=.dirty --exclude='*' 2>/dev/null)
+LDFLAGS := -s -w -X oz0/cmd/internal/cli.version=$(VERSION)$(if $(COMMIT),+$(COMMIT))
 GVISOR := $(shell awk '$$1 == "gvisor.dev/gvisor" {print $$2}' go.mod)
 LIBEXEC := build/libexec/oz0/gvisor
 
@@ -15,7 +17,7 @@ GOBUILD := go build -trimpath -tags netgo,osusergo
 build: programs gvisor
 
 programs:
-	$(GOBUILD) -ldflags '-s -w $(STATIC)' -o build/bin/ ./cmd/oz0-node ./cmd/oz0
+	$(GOBUILD) -ldflags '$(LDFLAGS) $(STATIC)' -o build/bin/ ./cmd/oz0-node ./cmd/oz0
 
 gvisor: $(LIBEXEC)/runsc
 

@@ -44,7 +44,7 @@ func Recommend(r *Report) Advice {
 	if times <= affordable {
 		return Advice{strong, fmt.Sprintf("Use %s: it has a kernel of its own, and %s takes %.1f times as long as in %s.", strong, work, times, weak)}
 	}
-	return Advice{weak, fmt.Sprintf("Use %s, unless the code may attack the kernel: only %s stops that, and there %s takes %.1f times as long.", weak, strong, work, times)}
+	return Advice{weak, fmt.Sprintf("Use %s, unless the code may attack the kernel: %s has one of its own, but there %s takes %.1f times as long.", weak, strong, work, times)}
 }
 
 // decisive holds the rows that stand for the work, and its name.

@@ -15,10 +15,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"oz0/runtime/text"
+	"oz0/tiers/gvisor"
 )
 
 // Refused is the exit code of our own refusals and failures.
 const Refused = 125
+
+// version is set by the Makefile.
+var version = "unreleased"
+
+// execute is replaced in the build that writes the man pages.
+var execute = (*cobra.Command).Execute
 
 // Exit is an error that ends the program with that code and prints nothing.
 type Exit int
@@ -38,6 +45,7 @@ func Root(name, short string) (*cobra.Command, *Globals) {
 	var level string
 	root := &cobra.Command{
 		Use: name, Short: short, SilenceUsage: true, SilenceErrors: true,
+		Version:           version + ", gVisor " + gvisor.Version,
 		PersistentPreRunE: func(*cobra.Command, []string) error { return g.resolve(name, level) },
 	}
 	root.PersistentFlags().StringVar(&g.DataDir, "data-dir", "~/.local/share/orchestrator-zero-node", "where the node keeps its settings, runtimes and jobs")
@@ -81,7 +89,7 @@ func Main(root *cobra.Command) {
 		KeepTerminal()
 		return
 	}
-	err := root.Execute()
+	err := execute(root)
 	if err == nil {
 		os.Exit(0)
 	}
