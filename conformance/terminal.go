@@ -40,7 +40,13 @@ func shellWorks(t *T, start string) {
 	d.press("\x1a", "Stopped", innerPrompt)
 	d.enter("fg", "while read")
 	d.enter("again", "<again>")
+	d.enter("wrong\x15right", "<right>")
 	d.press("\x03", innerPrompt)
+
+	// Ctrl-C gets past a line that nobody reads, and takes that and half a line with it.
+	d.enter(`sh -c 'echo wait""ing; exec sleep 100'`, "waiting")
+	d.enter("unread", "unread")
+	d.press("half\x03", innerPrompt)
 	d.enter(`echo "code $?."`, "code 130.", innerPrompt)
 
 	// A paste, far larger than a terminal's buffers, with echo and line editing on.
@@ -69,9 +75,15 @@ func suspendAndResume(t *T) {
 	d.enter("run -- "+waiting, "waiting")
 	d.press("\x1a", "Stopped", hostPrompt)
 	t.Eventually("the terminal's modes are restored", func() bool { return d.modesNow() == d.modes })
-	d.enter("fg")
-	t.Eventually("the terminal is raw again", func() bool { return d.modesNow() != d.modes })
+	d.foreground()
 	d.enter("again", "<again>")
+
+	// In the background it runs on, and the keyboard is the shell's.
+	d.press("\x1a", "Stopped", hostPrompt)
+	d.enter("bg", hostPrompt)
+	d.enter(`echo "the shell""'s"; jobs`, "the shell's", "Running", hostPrompt)
+	d.foreground()
+	d.enter("once more", "<once more>")
 	d.press("\x03")
 	d.back(130)
 }
@@ -86,8 +98,18 @@ func redirected(t *T) {
 	d.back(0)
 	t.mentions("the file", "\n"+t.Host("cat errors"), "\nerr\n")
 	d.enter("run -- "+waiting+" | cat", "waiting")
+	d.taken()
 	d.enter("typed", "<typed>\r\n")
 	d.press("\x04")
+	d.back(0)
+
+	// A pager keeps the keyboard, and the modes that it finds are the user's.
+	t.Host("mkfifo gate")
+	d.enter(`{ cat gate; run -- sh -c 'while echo; do sleep 0.1; done'; } |
+		{ "$NODE" probe screen 3 </dev/tty & head -n 5 >/dev/null; echo pa""ged; wait; }`, "24x80.")
+	t.Host(": > gate")
+	d.expect("paged")
+	d.press("abc", "3 bytes")
 	d.back(0)
 }
 

@@ -110,6 +110,16 @@ func (d *desk) modesNow() guest.Modes {
 	return *modes
 }
 
+// taken waits until a command has the keyboard.
+func (d *desk) taken() {
+	d.t.Eventually("the terminal is raw", func() bool { return d.modesNow() != d.modes })
+}
+
+func (d *desk) foreground() {
+	d.enter("fg")
+	d.taken()
+}
+
 // back waits for the user's shell, and checks the last command's exit code and the terminal's modes.
 func (d *desk) back(code int) {
 	d.expect(hostPrompt)

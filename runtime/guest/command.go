@@ -17,14 +17,14 @@ type running struct {
 }
 
 // runCommand serves one command's channel from Spawn to Exited.
-func runCommand(channel *Channel, children *reaper, ports *ports) {
+func runCommand(channel *Channel, children *reaper, ports *ports, mendKeys bool) {
 	defer channel.Close()
 	m, files, err := channel.Receive()
 	if err != nil || m.Command == nil || len(m.Command.Args) == 0 {
 		CloseAll(files)
 		return
 	}
-	r, err := start(m, files, children)
+	r, err := start(m, files, children, mendKeys)
 	if err != nil {
 		_ = channel.Send(Message{Kind: Exited, Code: StartFailure(errno(err)), Errno: errno(err)})
 		return
@@ -77,11 +77,11 @@ func (r *running) obey(channel *Channel, ended <-chan struct{}) {
 }
 
 // start runs the command and closes files.
-func start(m Message, files []*os.File, children *reaper) (r *running, err error) {
+func start(m Message, files []*os.File, children *reaper, mendKeys bool) (r *running, err error) {
 	r = &running{}
 	var fallback *os.File
 	if m.Size != nil && len(files) > 0 {
-		r.terminal, fallback, err = openTerminal(files[0], *m.Size, m.Modes)
+		r.terminal, fallback, err = openTerminal(files[0], *m.Size, m.Modes, mendKeys)
 		files = files[1:]
 	} else {
 		fallback, err = os.OpenFile(os.DevNull, os.O_RDWR, 0)

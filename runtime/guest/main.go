@@ -103,13 +103,14 @@ func runAlone(children *reaper, command []string, signals <-chan os.Signal) (int
 
 // serve follows the control channel until it closes.
 func serve(control *Channel, children *reaper) error {
-	ports := &ports{control: control}
+	ports, mendKeys := &ports{control: control}, false
 	for {
 		m, files, err := control.Receive()
 		if err != nil {
 			return nil // the node is gone, or has no more use for us
 		}
 		if m.Kind == Boot {
+			mendKeys = m.MendKeys
 			if err := ports.open(m); err != nil {
 				return err
 			}
@@ -124,7 +125,7 @@ func serve(control *Channel, children *reaper) error {
 			ports.join(m.Port, conn)
 		case err != nil: // out of descriptors; the node sees its socket close
 		case m.Kind == Attach:
-			go runCommand(&Channel{UnixConn: conn}, children, ports)
+			go runCommand(&Channel{UnixConn: conn}, children, ports, mendKeys)
 		case m.Kind == Dial:
 			go dial(m.Port, conn)
 		}

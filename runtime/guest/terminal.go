@@ -29,7 +29,7 @@ type terminal struct {
 }
 
 // openTerminal takes over socket, and returns the terminal with the command's side of it.
-func openTerminal(socket *os.File, size Size, modes *Modes) (*terminal, *os.File, error) {
+func openTerminal(socket *os.File, size Size, modes *Modes, mendKeys bool) (*terminal, *os.File, error) {
 	stream, err := Conn(socket)
 	if err != nil {
 		return nil, nil, err
@@ -44,7 +44,11 @@ func openTerminal(socket *os.File, size Size, modes *Modes) (*terminal, *os.File
 	if modes != nil {
 		_ = WriteModes(int(side.Fd()), modes) // a pty may turn down what only a serial line has
 	}
-	go func() { _, _ = io.Copy(struct{ io.Writer }{master}, struct{ io.Reader }{stream}) }()
+	var keys io.Writer = master
+	if mendKeys {
+		keys = t.mendedKeys()
+	}
+	go func() { _, _ = io.Copy(struct{ io.Writer }{keys}, struct{ io.Reader }{stream}) }()
 	return t, side, nil
 }
 
@@ -66,12 +70,16 @@ func openPty() (master, side *os.File, err error) {
 	return os.NewFile(uintptr(fd), "pty"), side, nil
 }
 
-func (t *terminal) resize(size Size) {
+func (t *terminal) control(f func(master int)) {
 	if raw, err := t.master.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			_ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Cols})
-		})
+		_ = raw.Control(func(fd uintptr) { f(int(fd)) })
 	}
+}
+
+func (t *terminal) resize(size Size) {
+	t.control(func(fd int) {
+		_ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Cols})
+	})
 }
 
 func (t *terminal) close() {

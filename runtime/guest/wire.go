@@ -51,17 +51,18 @@ const (
 
 // Message is one frame. Which fields count depends on Kind.
 type Message struct {
-	Kind    Kind
-	Ports   []uint16       `json:",omitempty"` // Boot
-	PassOut bool           `json:",omitempty"` // Boot: send the listeners, do not relay
-	Port    uint16         `json:",omitempty"` // Want, Stream, Dial
-	Command *Command       `json:",omitempty"` // Spawn
-	Size    *Size          `json:",omitempty"` // Resize; in Spawn it asks for a pty
-	Modes   *Modes         `json:",omitempty"` // Spawn: the pty's, in place of the defaults
-	Signal  syscall.Signal `json:",omitempty"` // Signal, Exited
-	Code    int            `json:",omitempty"` // Exited
-	Errno   syscall.Errno  `json:",omitempty"` // Exited: why the command did not start
-	Offset  int64          `json:",omitempty"` // Exited: how far a file on standard input was read
+	Kind     Kind
+	Ports    []uint16       `json:",omitempty"` // Boot
+	PassOut  bool           `json:",omitempty"` // Boot: send the listeners, do not relay
+	MendKeys bool           `json:",omitempty"` // Boot: the kernel's ptys lack some of Linux's line editing
+	Port     uint16         `json:",omitempty"` // Want, Stream, Dial
+	Command  *Command       `json:",omitempty"` // Spawn
+	Size     *Size          `json:",omitempty"` // Resize; in Spawn it asks for a pty
+	Modes    *Modes         `json:",omitempty"` // Spawn: the pty's, in place of the defaults
+	Signal   syscall.Signal `json:",omitempty"` // Signal, Exited
+	Code     int            `json:",omitempty"` // Exited
+	Errno    syscall.Errno  `json:",omitempty"` // Exited: why the command did not start
+	Offset   int64          `json:",omitempty"` // Exited: how far a file on standard input was read
 }
 
 // Command is what to run. Its text is bytes, because JSON strings hold only UTF-8.

@@ -77,8 +77,6 @@ type Terminal struct {
 	Screen   io.Writer
 	// OnStop, if set, is called when the command says that it was stopped. Signal resumes it.
 	OnStop func()
-	// OnKeys, if set, sees what is typed before the command does.
-	OnKeys func([]byte)
 }
 
 // Service is a loopback port in the session that is served from outside it. On a tier without

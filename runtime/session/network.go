@@ -157,11 +157,11 @@ func (n *network) holdsKey(text string) bool {
 	return slices.ContainsFunc(n.keys, func(key string) bool { return len(key) >= 8 && strings.Contains(text, key) })
 }
 
-func (n *network) boot(passOut bool) guest.Message {
+func (n *network) boot(hostKernel bool) guest.Message {
 	if !n.private {
 		return guest.Message{Kind: guest.Boot}
 	}
-	return guest.Message{Kind: guest.Boot, Ports: n.ports(), PassOut: passOut}
+	return guest.Message{Kind: guest.Boot, Ports: n.ports(), PassOut: hostKernel, MendKeys: !hostKernel}
 }
 
 // serve starts the services on the listeners that the init passed out, or else on relayed ones. It

@@ -42,7 +42,7 @@ func (s *streams) connect(c Command, spawn *guest.Message) error {
 			_, _ = io.Copy(struct{ io.Writer }{t.Screen}, struct{ io.Reader }{conn})
 			conn.Close()
 		}()
-		stop, err := feed(keys{conn, t.OnKeys}, t.Keyboard, func() {})
+		stop, err := feed(conn, t.Keyboard, func() {})
 		s.undo.push(func() error {
 			_ = conn.CloseRead() // what is waiting can still be read
 			<-shown
@@ -82,18 +82,6 @@ func (s *streams) connect(c Command, spawn *guest.Message) error {
 		})
 	}
 	return nil
-}
-
-type keys struct {
-	w       io.Writer
-	observe func([]byte)
-}
-
-func (k keys) Write(p []byte) (int, error) {
-	if k.observe != nil {
-		k.observe(p)
-	}
-	return k.w.Write(p)
 }
 
 func sameWriter(a, b io.Writer) bool {

@@ -22,14 +22,12 @@ func (g *Globals) Open() (*session.Node, error) {
 // Foreground runs a session as if its command had been started directly: on our standard streams
 // or terminal, and with our signals. It prints the session's notices and its refusals.
 func Foreground(ctx context.Context, node *session.Node, cfg session.Config) (session.Result, error) {
-	c, err := newConsole()
-	if err != nil {
-		return session.Result{}, err
-	}
+	c := newConsole()
 	cfg.Stdin, cfg.Stdout, cfg.Stderr, cfg.Terminal = c.stdin, c.stdout, c.stderr, c.terminal
 	var s *session.Session
 	var reported chan struct{}
 	result, err := c.run(ctx, func(ctx context.Context) (*session.Process, waiter, error) {
+		var err error
 		if s, err = node.Start(ctx, cfg); err != nil {
 			return nil, nil, err
 		}
@@ -55,10 +53,7 @@ func Foreground(ctx context.Context, node *session.Node, cfg session.Config) (se
 
 // ForegroundExec is Foreground for a further command in a running session.
 func ForegroundExec(ctx context.Context, remote *session.Remote, command session.Command) (session.Result, error) {
-	c, err := newConsole()
-	if err != nil {
-		return session.Result{}, err
-	}
+	c := newConsole()
 	command.Stdin, command.Stdout, command.Stderr, command.Terminal = c.stdin, c.stdout, c.stderr, c.terminal
 	if term := os.Getenv("TERM"); c.terminal != nil && term != "" {
 		command.Env = append([]string{"TERM=" + term}, command.Env...)
@@ -113,7 +108,7 @@ func (c *console) run(ctx context.Context, start func(context.Context) (*session
 	defer cancel(nil)
 	started := make(chan *session.Process, 1)
 	go c.forward(ctx, cancel, signals, started)
-	if err := c.takeTerminal(); err != nil {
+	if err := c.takeTerminal(ctx); err != nil {
 		return session.Result{}, err
 	}
 	process, wait, err := start(ctx)
@@ -134,9 +129,15 @@ func (c *console) forward(ctx context.Context, cancel context.CancelCauseFunc, s
 	var process *session.Process
 	for {
 		var sig syscall.Signal
+		var resized <-chan struct{}
+		if process != nil {
+			resized = c.resized
+		}
 		select {
 		case process = <-started:
 			continue
+		case <-resized:
+			sig = syscall.SIGWINCH
 		case received := <-signals:
 			sig = received.(syscall.Signal)
 		case <-c.stopped:
