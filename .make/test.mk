@@ -1,6 +1,6 @@
 TOOLS := $(CURDIR)/build/tools
 TEST_ENV := PATH="$(TOOLS)/bin:$(TOOLS)/node_modules/.bin:$$PATH" OZ0_PREFIX="$(CURDIR)/build"
-GOTEST := $(TEST_ENV) go test -trimpath -tags netgo,osusergo -count=1 -timeout 10m
+GOTEST := $(TEST_ENV) go test -trimpath -tags netgo,osusergo -count=1 -parallel 4 -timeout 10m
 
 .PHONY: run test deps lint test-go
 

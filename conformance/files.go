@@ -50,9 +50,12 @@ func fileCases() []Case {
 			t.Config.Read = []string{t.Work + "/input"}
 			t.Refused(t.Work+"/input", t.Root+"/secrets")
 		}},
-		{Name: "files/key-file-in-view", Guarantee: Keys, Run: func(t *T) {
-			t.Host(`echo key > key; printf 'credentials:\n- {name: KEY, header: x-key, host: api.example.com, from_file: %s/key}\n' "$PWD" > "$DATA/tenant.yaml"`)
+		{Name: "keys/file", Guarantee: Keys, Denial: true, Run: func(t *T) {
+			const keepsKey = `echo real-key > "$1/key"; echo "credentials: [{name: KEY, header: x-key, host: api.example.com, from_file: $1/key}]" > "$DATA/tenant.yaml"`
+			t.Host(`set -- "$PWD"; ` + keepsKey)
 			t.Refused(t.Work+"/key", "data directory")
+			t.Host(`set -- "$DATA"; ` + keepsKey)
+			t.Open().Deny(`test -n "$KEY"; env | cat - "$DATA/key" | grep real-key`)
 		}},
 		{Name: "files/jobs-are-apart", Guarantee: Hiding, Denial: true, Run: func(t *T) {
 			t.Config.JobID = "first"

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -57,12 +58,22 @@ func streamCases() []Case {
 			}
 		}},
 		{Name: "streams/stop-is-a-signal-first", Guarantee: Streams, Run: func(t *T) {
-			s, line := t.Lines(`trap 'exit 42' TERM; echo ready; sleep 5 & wait`)
+			s, line := t.Lines(`trap 'exit 42' TERM; echo ready; sleep 3 & wait`)
 			line()
 			t.Check(s.Stop(t.Ctx))
 			result, err := s.Wait(t.Ctx)
 			t.Check(err)
 			t.Equal("the end", fmt.Sprint(result.Code, " ", result.Reason), "42 "+session.Stopped)
+		}},
+		{Name: "terminal/own-pty", Guarantee: Terminals, Run: func(t *T) {
+			var screen bytes.Buffer
+			p, err := t.Open().Exec(t.Ctx, session.Command{
+				Args: []string{"sh", "-c", "stty size < /dev/tty"}, Terminal: &session.Terminal{Size: session.Size{Rows: 30, Cols: 90}, Screen: &screen},
+			})
+			t.Check(err)
+			_, err = p.Wait(t.Ctx)
+			t.Check(err)
+			t.Equal("the screen", screen.String(), "30 90")
 		}},
 		{Name: "lifetime/orphans-are-reaped", Guarantee: Lifetime, Run: func(t *T) {
 			t.Open().Do(`pid=$(sh -c 'true & echo $!'); for i in $(seq 500); do kill -0 $pid 2>/dev/null || exit 0; sleep 0.02; done; false`)

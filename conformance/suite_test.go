@@ -9,6 +9,7 @@ import (
 )
 
 func TestSuite(t *testing.T) {
+	t.Parallel()
 	node := sessiontest.Node(t)
 	for _, tier := range session.Tiers() {
 		for _, c := range conformance.Cases() {
