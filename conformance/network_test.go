@@ -125,6 +125,9 @@ func gitOverSSH(t *T) {
 		printf 'IdentityFile ~/.ssh/chosen\nStrictHostKeyChecking accept-new\n' > ~/.ssh/config; chmod 600 ~/.ssh/*`)
 	const list = `PATH=$PWD/bin git ls-remote ssh://` + site
 	t.mentions("git", box.Do(list+":"+port+"$ROOT/repo"), "refs/heads/served")
+	if out := box.Do(`eval "$GIT_SSH_COMMAND -vG host"`); strings.Contains(out, "data /etc/ssh/") {
+		t.Fatalf("ssh reads the system's settings, whose owner it may reject: %s", out)
+	}
 	box.fails(list+"/repo", "refused "+site+":22", "- "+site+":22")
 }
 

@@ -91,7 +91,7 @@ func suspendAndResume(t *T) {
 func redirected(t *T) {
 	const streams = `run -- sh -c 'for fd in 0 1 2; do if test -t $fd; then printf T; else printf -- -; fi; done; printf "\no%s\n" ut; printf "e%s\n" rr >&2'`
 	d := t.sitDown()
-	d.enter(streams+" | tee piped", "T-T\r\n")
+	d.enter(streams+" | cat > piped", "err\r")
 	d.back(0)
 	t.Equal("the pipe", t.Host("cat piped"), "T-T\nout")
 	d.enter(streams+" 2> errors", "TT-\r\nout\r\n")

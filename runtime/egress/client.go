@@ -16,13 +16,18 @@ import (
 const (
 	proxyUser   = "oz0" // any name will do: only the password is checked
 	preloadName = "node-fetch.cjs"
+	// This stands in for the system's ssh_config. In a user namespace root's files look like nobody's, and
+	// ssh gives up on any such file that is included.
+	sshConfigName = "ssh_config"
 )
 
 //go:embed node-fetch.cjs
 var preload string
 
 // Files returns, by name, the files that a session must be able to read in the directory given to Env.
-func Files() map[string][]byte { return map[string][]byte{preloadName: []byte(preload)} }
+func Files() map[string][]byte {
+	return map[string][]byte{preloadName: []byte(preload), sshConfigName: []byte("Include ~/.ssh/config\n")}
+}
 
 // Env returns the NAME=VALUE pairs that send ordinary tools to the proxy at addr (host:port). token may be
 // empty. helper is the program whose `connect HOST PORT` calls Connect, and dir holds Files; both are paths as
@@ -44,7 +49,7 @@ func Env(addr, token, helper, dir string) []string {
 	proxyCommand := "ProxyCommand=" + strings.ReplaceAll(text.Shell(helper), "%", "%%") + " connect '%h' %p"
 	script := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(path.Join(dir, preloadName))
 	env := []string{
-		"GIT_SSH_COMMAND=ssh -o " + text.Shell(proxyCommand),
+		"GIT_SSH_COMMAND=ssh -F " + text.Shell(path.Join(dir, sshConfigName)) + " -o " + text.Shell(proxyCommand),
 		"NODE_USE_ENV_PROXY=1",
 		`NODE_OPTIONS=--require "` + script + `"`,
 		"JAVA_TOOL_OPTIONS=" + strings.Join(java, " "),
