@@ -156,9 +156,9 @@ func TestLocate(t *testing.T) {
 	})
 	h := load(t, dir, "a.yaml").Harness
 	for path, want := range map[string]string{
-		"/nvm/bin":                        "{/nvm/lib/node_modules/@maker/codex/cli.js [/nvm/bin/node /nvm/lib/node_modules] [/nvm/bin]}",
+		"/nvm/bin":                        "{/nvm/lib/node_modules/@maker/codex/cli.js [/nvm/bin/codex /nvm/bin/node /nvm/lib/node_modules] [/nvm/bin]}",
 		"/app/node_modules/.bin:/nvm/bin": "{/app/node_modules/codex/cli.js [/app/node_modules /nvm/bin/node] [/nvm/bin]}",
-		"/home/bin":                       "{/home/versions/1.0 [/home/versions/1.0] []}",
+		"/home/bin":                       "{/home/versions/1.0 [/home/bin/codex /home/versions/1.0] []}",
 		"/release/bin":                    "{/release/bin/codex [/release] []}",
 	} {
 		found, err := h.Locate(dir + strings.ReplaceAll(path, ":", ":"+dir))

@@ -11,7 +11,7 @@ import (
 // Installation is where a harness lives on the host.
 type Installation struct {
 	Program string   // absolute
-	Mounts  []string // files and directories to mount read-only at the same path, with links resolved
+	Mounts  []string // files and directories to mount read-only at the same path
 	Path    []string // directories to put first on the session's PATH
 }
 
@@ -35,7 +35,10 @@ func (h *Harness) Locate(searchPath string) (Installation, error) {
 	case local:
 		in.Program = found
 	default:
-		in.add(found, program)
+		// With the link that it was found by, a terminal in the session can call it by name.
+		if in.add(found, program); !isSystem(found) && !within(installedTree(program), found) {
+			in.Mounts = append(in.Mounts, found)
+		}
 	}
 	if err := in.addInterpreter(program, searchPath); err != nil {
 		return in, fmt.Errorf("harness %s: %w", h.Name, err)
