@@ -31,7 +31,7 @@ func (b *bench) fixture(name string, size int, fill func(dir string) error) (str
 	if err := fill(dir); err != nil {
 		return "", fmt.Errorf("making %s: %w", dir, err)
 	}
-	syscall.Sync() //nolint:errcheck // or the disk would be busy with it while we measure
+	syscall.Sync() // or the disk would be busy with it while we measure
 	return dir, os.WriteFile(dir+".done", nil, 0o644)
 }
 
