@@ -72,7 +72,10 @@ func (Tier) Create(c tiers.Container, how tiers.Creation) error {
 		return err
 	}
 	defer conn.Close() // a stage without orders exits
-	if err := errors.Join(c.Limit(how.Bundle, stage), grant(stage, spec.Process)); err != nil {
+	if err := errors.Join(limit(c, how.Bundle, stage), grant(stage, spec.Process)); err != nil {
+		// Its cgroups can only be removed once it has left them.
+		_ = unix.Kill(stage, unix.SIGKILL)
+		_, _ = unix.Wait4(stage, nil, 0, nil)
 		return err
 	}
 	if o.State, err = how.Spawned(stage); err != nil {
@@ -280,6 +283,3 @@ func (Tier) Release(c tiers.Container) error {
 func (Tier) Signal(_ tiers.Container, process *os.Process, signal syscall.Signal) error {
 	return process.Signal(signal)
 }
-
-// Remove implements tiers.Runtime. All else ends with the container's process.
-func (Tier) Remove(tiers.Container) error { return nil }

@@ -193,6 +193,11 @@ func (l *lowering) stage() {
 			l.refuse("process.capabilities.ambient (beyond inheritable and permitted)")
 		}
 	}
+	if linux := l.spec.Linux; strings.Contains(linux.CgroupsPath, ":") {
+		l.refuse("linux.cgroupsPath (a systemd unit)")
+	} else if r := linux.Resources; linux.CgroupsPath == "" && r != nil && r.CPU != nil && (r.CPU.Shares != nil || r.CPU.Cpus+r.CPU.Mems != "") {
+		l.refuse("linux.resources.cpu (shares, cpus or mems without linux.cgroupsPath)")
+	}
 	for key := range l.spec.Linux.Sysctl {
 		if !oci.Unshares(l.spec, sysctlNamespace(key)) {
 			l.refuse(fmt.Sprintf("linux.sysctl (%s, which no new namespace holds)", key))

@@ -26,6 +26,7 @@ var byStage = []string{
 	"process.capabilities", "process.rlimits", "process.oomScoreAdj",
 	"linux.namespaces.path", "linux.sysctl", "linux.devices", "linux.resources.devices",
 	"linux.readonlyPaths", "linux.rootfsPropagation",
+	"linux.cgroupsPath", "linux.resources.cpu.shares", "linux.resources.cpu.cpus", "linux.resources.cpu.mems",
 }
 
 // Support implements tiers.Runtime.

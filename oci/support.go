@@ -99,7 +99,7 @@ func (s *Support) Features() features.Features {
 	linux := &features.Linux{
 		Cgroup: &features.Cgroup{
 			V1: has("linux.resources.pids.limit"), V2: has("linux.resources.pids.limit"),
-			Systemd: has("linux.cgroupsPath"), SystemdUser: has("linux.cgroupsPath"), Rdma: has("linux.resources.rdma"),
+			Systemd: new(false), SystemdUser: new(false), Rdma: has("linux.resources.rdma"),
 		},
 		Seccomp: &features.Seccomp{
 			Enabled: has("linux.seccomp.syscalls"), Actions: seccompActions(), Operators: seccompOperators(),
