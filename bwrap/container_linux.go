@@ -78,7 +78,10 @@ func (Tier) Create(c tiers.Container, how tiers.Creation) error {
 		_, _ = unix.Wait4(stage, nil, 0, nil)
 		return err
 	}
-	if o.State, err = how.Spawned(stage); err != nil {
+	if err := how.Spawned(stage); err != nil {
+		return err
+	}
+	if o.State, err = how.RuntimeHooks(); err != nil {
 		return err
 	}
 	if err := json.NewEncoder(conn).Encode(o); err != nil {

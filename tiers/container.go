@@ -43,8 +43,11 @@ type Creation struct {
 	// Stdio is the process's, unless it has a terminal: that one's master is sent to ConsoleSocket.
 	Stdio         [3]*os.File
 	ConsoleSocket string
-	// Spawned is called with the container's process once its namespaces exist. It returns the state for hooks.
-	Spawned func(pid int) (specs.State, error)
+	// Spawned is called with the container's process once its namespaces exist.
+	Spawned func(pid int) error
+	// RuntimeHooks runs the prestart and createRuntime hooks, and returns the state that they saw.
+	// It is called once, before paths are masked or made read-only, and after Spawned where that allows it.
+	RuntimeHooks func() (specs.State, error)
 }
 
 // Supporting completes a tier's table with the limits, which this package enforces for it.

@@ -47,7 +47,7 @@ func (s *Store) create(o Options, attached bool) (_ *record, master *os.File, er
 		return nil, nil, err
 	}
 	how := tiers.Creation{Host: tiers.Host{DataDir: s.DataDir}, Bundle: bundle, Stdio: o.Stdio}
-	r := &record{Format: recordVersion, Handle: tiers.Container{ID: o.ID}, Hooks: spec.Hooks, Creator: identify(os.Getpid()), State: State{
+	r := &record{Format: recordVersion, Handle: tiers.Container{ID: o.ID}, Creator: identify(os.Getpid()), State: State{
 		State:  specs.State{Version: specs.Version, ID: o.ID, Status: specs.StateCreating, Bundle: bundle.Dir, Annotations: spec.Annotations},
 		Rootfs: bundle.Rootfs(), Created: time.Now().UTC(), Tier: runtime.Name(),
 	}}
@@ -73,19 +73,11 @@ func (s *Store) create(o Options, attached bool) (_ *record, master *os.File, er
 		defer terminal.Close()
 		how.ConsoleSocket = terminal.Addr().String()
 	}
-	how.Spawned = func(pid int) (specs.State, error) {
+	how.Spawned = func(pid int) error {
 		r.Process, r.State.Pid = identify(pid), pid
-		// The spec counts a container as created once its environment exists, which is before these hooks.
-		state := r.State.State
-		state.Status = specs.StateCreated
-		err := r.save()
-		for _, kind := range []oci.HookKind{oci.Prestart, oci.CreateRuntime} {
-			if err == nil {
-				err = kind.Run(spec.Hooks, state)
-			}
-		}
-		return state, err
+		return r.save()
 	}
+	how.RuntimeHooks = func() (specs.State, error) { return r.runtimeHooks(spec.Hooks) }
 	if err := createOn(runtime, r, how); err != nil {
 		return nil, nil, err
 	}
@@ -101,6 +93,22 @@ func (s *Store) create(o Options, attached bool) (_ *record, master *os.File, er
 	}
 	r.State.Status = specs.StateCreated
 	return r, master, r.save()
+}
+
+// runtimeHooks runs the first hooks. From then on the record holds them all, so poststop will follow.
+func (r *record) runtimeHooks(hooks *specs.Hooks) (specs.State, error) {
+	state := r.State.State
+	if state.Pid != 0 { // the spec counts a container as created once its environment exists
+		state.Status = specs.StateCreated
+	}
+	r.Hooks = hooks
+	err := r.save()
+	for _, kind := range []oci.HookKind{oci.Prestart, oci.CreateRuntime} {
+		if err == nil {
+			err = kind.Run(hooks, state)
+		}
+	}
+	return state, err
 }
 
 func createOn(runtime tiers.Runtime, r *record, how tiers.Creation) error {
@@ -190,7 +198,7 @@ func (s *Store) destroy(r *record) error {
 			return err
 		}
 	}
-	if err := os.RemoveAll(r.Handle.Dir); err != nil || r.Process.Pid == 0 {
+	if err := os.RemoveAll(r.Handle.Dir); err != nil {
 		return err
 	}
 	state := r.State.State

@@ -25,8 +25,17 @@ func (Tier) Create(c tiers.Container, how tiers.Creation) error {
 	if err := check(how.Bundle.Spec, support(true)); err != nil {
 		return err
 	}
-	bundle := copyFor(c, how.Bundle)
-	if err := bundle.Write(); err != nil {
+	bundle, absent, err := lower(c, how.Bundle)
+	// A hook may make the absent path, and no mount can be added to a sandbox later.
+	if absent && err == nil {
+		if _, err = how.RuntimeHooks(); err == nil {
+			bundle, _, err = lower(c, how.Bundle)
+		}
+	}
+	if err == nil {
+		err = bundle.Write()
+	}
+	if err != nil {
 		return err
 	}
 	log, pidFile := filepath.Join(c.Dir, "runsc.log"), filepath.Join(c.Dir, "runsc.pid")
@@ -50,24 +59,42 @@ func (Tier) Create(c tiers.Container, how tiers.Creation) error {
 	}
 	pid, err := strconv.Atoi(strings.TrimSpace(string(data)))
 	if err == nil {
-		_, err = how.Spawned(pid)
+		err = how.Spawned(pid)
+	}
+	if err == nil && !absent {
+		_, err = how.RuntimeHooks()
 	}
 	return err
 }
 
-// copyFor is the bundle that runsc reads at every step: as we understood it, proof against later
-// edits, and without the hooks that the caller runs.
-func copyFor(c tiers.Container, b *oci.Bundle) *oci.Bundle {
+// lower returns the bundle that runsc reads at every step: as we understood it, proof against later
+// edits, and without the hooks that the caller runs. It reports whether a path to protect is absent.
+func lower(c tiers.Container, b *oci.Bundle) (_ *oci.Bundle, absent bool, err error) {
 	spec := *b.Spec
 	spec.Root = &specs.Root{Path: b.Rootfs(), Readonly: spec.Root.Readonly}
 	spec.Hooks = &specs.Hooks{CreateContainer: oci.CreateContainer.Of(spec.Hooks)}
 	spec.Mounts = slices.Clone(spec.Mounts)
 	for i, m := range spec.Mounts {
+		spec.Mounts[i].Destination = filepath.Clean(m.Destination)
 		if oci.IsBind(m) {
 			spec.Mounts[i].Type, spec.Mounts[i].Source = "bind", b.Abs(m.Source)
 		}
 	}
-	return &oci.Bundle{Dir: c.Dir, Spec: &spec}
+	if err := tiers.Unsupported(tiers.GVisor, covered(spec.Mounts)); err != nil {
+		return nil, false, err
+	}
+	// runsc mounts these unasked.
+	for _, own := range []specs.Mount{{Destination: "/sys", Type: "sysfs"}, {Destination: "/dev", Type: "tmpfs"}, {Destination: "/proc", Type: "proc"}} {
+		if !slices.ContainsFunc(spec.Mounts, func(m specs.Mount) bool { return m.Destination == own.Destination }) {
+			spec.Mounts = slices.Insert(spec.Mounts, 0, own)
+		}
+	}
+	empty := filepath.Join(c.Dir, "empty")
+	if err := os.WriteFile(empty, nil, 0o644); err != nil {
+		return nil, false, err
+	}
+	absent, err = view{&spec}.lowerPaths(empty)
+	return &oci.Bundle{Dir: c.Dir, Spec: &spec}, absent, err
 }
 
 func globalFlags(c tiers.Container, bundle *oci.Bundle) []string {

@@ -54,6 +54,12 @@ func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
 	if err := check(launch.Bundle.Spec, support(false)); err != nil {
 		return nil, err
 	}
+	// Here runsc reads the bundle as it is, so no mask can become a mount.
+	for _, path := range launch.Bundle.Spec.Linux.MaskedPaths {
+		if !slices.Contains(Blank(), path) {
+			return nil, tiers.Unsupported(tiers.GVisor, []string{"linux.maskedPaths (" + path + ")"})
+		}
+	}
 	cmd := tiers.NewCommand(launch)
 	cmd.DieWithParent = true
 	cmd.Args = append(cmd.Args, flags(launch.Bundle)...)

@@ -22,12 +22,12 @@ var enforced = []string{
 	"process.capabilities", "process.noNewPrivileges", "process.rlimits", "process.oomScoreAdj",
 	"linux.uidMappings", "linux.gidMappings", "linux.namespaces.type",
 	"linux.seccomp.defaultAction", "linux.seccomp.defaultErrnoRet", "linux.seccomp.syscalls", "linux.seccomp.architectures",
-	"linux.maskedPaths", "linux.readonlyPaths", "linux.devices", "linux.resources.devices", "linux.rootfsPropagation",
+	"linux.maskedPaths", "linux.devices", "linux.resources.devices", "linux.rootfsPropagation",
 }
 
 // containersOnly holds the fields that need a container's life cycle. runsc skips startContainer hooks.
 var containersOnly = []string{
-	"process.terminal", "process.consoleSize",
+	"process.terminal", "process.consoleSize", "linux.readonlyPaths",
 	"hooks.prestart", "hooks.createRuntime", "hooks.createContainer", "hooks.poststart", "hooks.poststop",
 }
 
