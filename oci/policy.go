@@ -30,7 +30,7 @@ const (
 )
 
 // Version is the runtime spec version of the bundles that we write.
-const Version = "1.0.2"
+const Version = "1.3.0"
 
 // Access says what a session finds at a path. The zero value hides it.
 type Access int
