@@ -1,7 +1,6 @@
 package tiers
 
 import (
-	"cmp"
 	"errors"
 	"os"
 	"runtime"
@@ -11,9 +10,10 @@ import (
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
-
-	"oz0/oci"
 )
+
+// bundleVariable marks a runtime's processes for EndStrays. It does not reach the bundle's process.
+const bundleVariable = "OZ0_BUNDLE="
 
 // killTime is how long killed processes may take to go.
 const killTime = 10 * time.Second
@@ -38,8 +38,9 @@ type Command struct {
 func NewCommand(launch Launch) *Command {
 	c := &Command{Args: []string{launch.Program}, Env: []string{}, Dir: "/", files: make([]*os.File, max(3, len(launch.Files)))}
 	copy(c.files, launch.Files)
-	if b := launch.Bundle; b != nil && len(oci.Unlisted(&specs.Spec{Linux: &specs.Linux{Resources: cmp.Or(b.Spec.Linux, &specs.Linux{}).Resources}}, nil)) > 0 {
-		c.dataDir, c.resources = launch.DataDir, b.Spec.Linux.Resources
+	if b := launch.Bundle; b != nil {
+		c.Env = append(c.Env, bundleVariable+b.Dir)
+		c.dataDir, c.resources = launch.DataDir, limitsOf(b.Spec)
 	}
 	return c
 }
@@ -120,6 +121,7 @@ func (c *Child) wait() {
 		err = &ExitError{state}
 		// A runtime that was killed half way may have left a child waiting for it.
 		c.Kill()
+		err = errors.Join(err, endGroup(c.process.Pid))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

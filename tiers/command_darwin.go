@@ -28,3 +28,8 @@ func (*cgroup) remove() error { return nil }
 
 // SweepCgroups has nothing to do on macOS.
 func SweepCgroups(string) error { return nil }
+
+// EndStrays has nothing to do on macOS, where a runtime has no helpers.
+func EndStrays(string) error { return nil }
+
+func endGroup(int) error { return nil }

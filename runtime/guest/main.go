@@ -111,6 +111,9 @@ func serve(control *Channel, children *reaper) error {
 		}
 		if m.Kind == Boot {
 			mendKeys = m.MendKeys
+			if m.Limited {
+				SpareThreads()
+			}
 			if err := ports.open(m); err != nil {
 				return err
 			}

@@ -55,6 +55,7 @@ type Message struct {
 	Ports    []uint16       `json:",omitempty"` // Boot
 	PassOut  bool           `json:",omitempty"` // Boot: send the listeners, do not relay
 	MendKeys bool           `json:",omitempty"` // Boot: the kernel's ptys lack some of Linux's line editing
+	Limited  bool           `json:",omitempty"` // Boot: the session may run out of processes
 	Port     uint16         `json:",omitempty"` // Want, Stream, Dial
 	Command  *Command       `json:",omitempty"` // Spawn
 	Size     *Size          `json:",omitempty"` // Resize; in Spawn it asks for a pty

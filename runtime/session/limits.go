@@ -3,11 +3,13 @@ package session
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"syscall"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"oz0/oci"
+	"oz0/runtime/guest"
 	"oz0/tiers"
 	"oz0/tiers/none"
 )
@@ -18,23 +20,36 @@ const (
 	leastCPUs = 0.01
 
 	// A kernel of the session's own runs in the session's cgroup, and dies if it cannot make a thread.
-	// It needs kernelTasks for itself, and up to tasksPerTask for each process or thread that it serves.
-	kernelTasks, tasksPerTask = 48, 4
-	// initTasks leaves room for the init's threads and a command.
-	initTasks = 12
+	// It needs up to tasksPerTask for each process or thread that it serves.
+	tasksPerTask = 3
+	// leastTasks is room for a shell and a pipeline.
+	leastTasks = 3
 )
 
-// leastLimits is what the sandbox itself needs.
-func leastLimits(tier tiers.Tier) oci.Limits {
-	if tier.Features().Has(tiers.OwnKernel) {
-		return oci.Limits{Memory: 64 << 20, Pids: kernelTasks + tasksPerTask*initTasks}
+// kernelTasks is what that kernel needs for itself, its helpers and our init. Each bind mount has
+// a thread at both ends of its connection.
+func kernelTasks(spec *specs.Spec) int64 {
+	tasks := 28 + 4*int64(runtime.NumCPU())
+	for _, m := range spec.Mounts {
+		if m.Type == "bind" {
+			tasks += 2
+		}
 	}
-	return oci.Limits{Memory: 8 << 20, Pids: initTasks}
+	return tasks
+}
+
+// leastLimits is the least memory and the fewest processes in which a session starts.
+func (p *plan) leastLimits(spec *specs.Spec) oci.Limits {
+	if p.has(tiers.OwnKernel) {
+		return oci.Limits{Memory: 64 << 20, Pids: kernelTasks(spec) + tasksPerTask*leastTasks}
+	}
+	// The runtime is one more, and so is the process that keeps a systemd scope.
+	return oci.Limits{Memory: 16 << 20, Pids: guest.MostThreads + leastTasks + 2}
 }
 
 // applyLimits refuses limits in which the tier cannot start, and completes the spec for the others.
 func (p *plan) applyLimits(spec *specs.Spec) error {
-	asked, least := p.Limits, leastLimits(p.tier)
+	asked, least := p.Limits, p.leastLimits(spec)
 	tooSmall := func(name, need string) error {
 		return &tiers.Problem{
 			Cause: fmt.Sprintf("the %s limit is too small for tier %s, whose own processes count towards it", name, p.tier.Name()),
@@ -49,7 +64,7 @@ func (p *plan) applyLimits(spec *specs.Spec) error {
 	case asked.CPUs > 0 && asked.CPUs < leastCPUs:
 		return tooSmall("cpus", fmt.Sprint(leastCPUs))
 	case asked.Pids > 0 && p.has(tiers.OwnKernel):
-		tasks := uint64((asked.Pids - kernelTasks) / tasksPerTask)
+		tasks := uint64(guest.MostThreads + (asked.Pids-kernelTasks(spec))/tasksPerTask)
 		spec.Process.Rlimits = append(spec.Process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_NPROC", Soft: tasks, Hard: tasks})
 	}
 	return nil

@@ -61,7 +61,7 @@ func Open(options Options) (*Node, error) {
 		return nil, err
 	}
 	n.jobs = job.NewStore(n.dataDir)
-	return n, Sweep(n.dataDir, n.log)
+	return n, sweep(n.dataDir, n.log)
 }
 
 // DataDir is the node's data directory, with links resolved.

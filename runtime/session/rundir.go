@@ -70,14 +70,26 @@ func (n *Node) claimRunDir(id string) (*os.File, error) {
 // removeRunDir clears up after a session that did not, and releases the lock.
 func removeRunDir(dir *os.File) error {
 	defer dir.Close()
+	// First, as a process that still ran would find its paths unprotected.
+	if err := tiers.EndStrays(filepath.Join(dir.Name(), bundleName)); err != nil {
+		return err
+	}
 	if err := protect.Recover(filepath.Join(dir.Name(), journalName)); err != nil {
 		return err
 	}
 	return job.RemoveTree(dir.Name())
 }
 
-// Sweep cleans up after the sessions whose process died. Open calls it.
+// Sweep cleans up after the sessions whose process died. Open does that too.
 func Sweep(dataDir string, log hclog.Logger) error {
+	// A runtime knows its bundle by a path without links.
+	if resolved, err := canonical(dataDir); err == nil {
+		dataDir = resolved
+	}
+	return sweep(dataDir, log)
+}
+
+func sweep(dataDir string, log hclog.Logger) error {
 	runs, err := os.ReadDir(filepath.Join(dataDir, "run"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

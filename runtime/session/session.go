@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -190,7 +191,11 @@ func (s *Session) supervise() {
 func (s *Session) shutDown() error {
 	s.control.Close()
 	defer time.AfterFunc(exitTime, s.runtime.Kill).Stop()
-	return s.runtime.Wait()
+	exit := s.runtime.Wait()
+	if exit != nil {
+		exit = errors.Join(exit, tiers.EndStrays(filepath.Join(s.plan.node.runDir(s.id), bundleName)))
+	}
+	return exit
 }
 
 // cutShort gives the first reason for which the node ends the session.

@@ -186,7 +186,9 @@ func (s *Session) launch(ctx context.Context, l layout) (_ *booted, err error) {
 	s.sandbox.push(func() error { control.Close(); return nil })
 	logEnd, err := s.captureLog()
 	if err == nil {
-		err = control.Send(s.net.boot(p.has(tiers.HostKernel)))
+		boot := s.net.boot(p.has(tiers.HostKernel))
+		boot.Limited = p.Limits.Pids > 0
+		err = control.Send(boot)
 	}
 	var runtime tiers.Process
 	if err == nil {
@@ -220,6 +222,10 @@ func (s *Session) awaitReady(ctx context.Context) ([]*os.File, error) {
 	defer cancel()
 	runtime, control := s.runtime, s.control
 	defer context.AfterFunc(ctx, func() { runtime.Kill(); control.Close() })()
+	go func() { // a helper that outlives its runtime may hold the other end
+		<-runtime.Done()
+		control.Close()
+	}()
 	m, files, err := control.Receive()
 	switch {
 	case err == nil && m.Kind == guest.Ready:

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"oz0/runtime/session"
 	"oz0/runtime/text"
 	"oz0/tiers/gvisor"
 )
@@ -37,6 +38,8 @@ type Globals struct {
 	DataDir string // absolute
 	Log     hclog.Logger
 	Program string // oz0-node, if that is what is running
+
+	swept bool
 }
 
 // Root returns a program's root command with the global flags bound to the returned Globals.
@@ -50,6 +53,7 @@ func Root(name, short string) (*cobra.Command, *Globals) {
 	}
 	root.PersistentFlags().StringVar(&g.DataDir, "data-dir", "~/.local/share/orchestrator-zero-node", "where the node keeps its settings, runtimes and jobs")
 	root.PersistentFlags().StringVar(&level, "log-level", "info", "log level: debug, info, warn or error")
+	cobra.OnFinalize(g.sweep)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
@@ -71,6 +75,16 @@ func (g *Globals) resolve(name, level string) (err error) {
 	}
 	g.DataDir, err = filepath.Abs(g.DataDir)
 	return err
+}
+
+// sweep has a command that did not open the node clean up after dead sessions all the same.
+func (g *Globals) sweep() {
+	if g.swept || !filepath.IsAbs(g.DataDir) || g.Log == nil {
+		return
+	}
+	if err := session.Sweep(g.DataDir, g.Log); err != nil {
+		g.Log.Debug("cannot look for sessions that died", "error", err)
+	}
 }
 
 // Group returns a command that only holds others. An unknown subcommand is an error.

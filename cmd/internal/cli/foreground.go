@@ -16,6 +16,7 @@ import (
 
 // Open opens the node that the global flags name.
 func (g *Globals) Open() (*session.Node, error) {
+	g.swept = true
 	return session.Open(session.Options{DataDir: g.DataDir, Program: g.Program, Log: g.Log})
 }
 
