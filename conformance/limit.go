@@ -66,12 +66,6 @@ func (t *T) ended(args ...string) (string, string) {
 	return strconv.Itoa(cmd.ProcessState.ExitCode()), string(out)
 }
 
-func (t *T) mentions(text, want string) {
-	if !strings.Contains(text, want) {
-		t.Fatalf("want %q in %q", want, text)
-	}
-}
-
 func memoryLimit(t *T) {
 	t.Config.Limits.Memory = 128 << 20
 	s, line := t.Lines(`"$PROBE" probe hold 16 && exec "$PROBE" probe hold 256`)
@@ -85,7 +79,7 @@ func memoryLimit(t *T) {
 			notices += event.Detail
 		}
 	}
-	t.mentions(notices, "out of memory: the session was killed at its limit of 128 MiB")
+	t.mentions("the notices", notices, "out of memory: the session was killed at its limit of 128 MiB")
 
 	s, _ = t.Lines(`kill -KILL $$`)
 	result, err = s.Wait(t.Ctx)
@@ -94,11 +88,11 @@ func memoryLimit(t *T) {
 }
 
 func pidsLimit(t *T) {
-	t.Config.Limits.Pids = t.least("--pids", oci.Limits{Pids: 2}) + 24
+	t.Config.Limits.Pids = t.least("--pids", oci.Limits{Pids: 2}) + 60
 	box := t.Open()
 	t.Equal("within the limit", box.Do(`"$PROBE" probe fork 3`), "3 started")
 	out := box.Do(`"$PROBE" probe fork ` + strconv.FormatInt(t.Config.Limits.Pids, 10))
-	t.mentions(out, "started, then resource temporarily unavailable")
+	t.mentions("the output", out, "started, then resource temporarily unavailable")
 	// With every place taken, further commands fail and the init lives on.
 	s, line := t.Lines(`exec "$PROBE" probe fork ` + strconv.FormatInt(t.Config.Limits.Pids, 10) + " on")
 	line()
@@ -142,14 +136,14 @@ func flagsTighten(t *T) {
 	for name, more := range map[string]string{"memory": "2g", "pids": "4097", "cpus": "1.5"} {
 		code, out := t.ended("run", "--"+name, more, "--", "true")
 		t.Equal("--"+name+" above the node's", code, "125")
-		t.mentions(out, "limits."+name+" in node.yaml")
+		t.mentions("the output", out, "limits."+name+" in node.yaml")
 	}
 	code, out := t.ended("sandbox", "bundle", t.Root+"/bundle", "--tier", string(t.tier.Name()), "--memory", "512m", "--", "true")
 	t.Equal("--memory below the node's: "+out, code, "0")
 	spec, err := os.ReadFile(t.Root + "/bundle/config.json")
 	t.Check(err)
 	for _, want := range []string{`"limit": 536870912`, `"swap": 536870912`, `"limit": 4096`, `"quota": 100000`} {
-		t.mentions(string(spec), want)
+		t.mentions("the bundle", string(spec), want)
 	}
 }
 
@@ -158,7 +152,7 @@ func (t *T) least(flag string, tooSmall oci.Limits) (enough int64) {
 	cfg := t.Config
 	cfg.Command, cfg.Limits = []string{"true"}, tooSmall
 	_, err := t.Start(cfg)
-	t.mentions(fmt.Sprint(err), "raise "+flag)
+	t.mentions("the refusal", fmt.Sprint(err), "raise "+flag)
 	_, advice, _ := strings.Cut(err.Error(), "node.yaml, to ")
 	_, err = fmt.Sscanf(advice, "%d", &enough)
 	t.Check(err)
@@ -178,7 +172,7 @@ func limitsTooSmall(t *T) {
 func timeoutEnds(t *T) {
 	code, out := t.ended("run", "--timeout", "200ms", "--", "sleep", "600")
 	t.Equal("the exit code", code, "124")
-	t.mentions(out, "timed out after 200ms")
+	t.mentions("the output", out, "timed out after 200ms")
 	t.Config.Timeout = time.Hour
 	result, _ := t.Open().Close()
 	t.Equal("a command that ends in time", fmt.Sprint(result.Code, result.Reason), "0")

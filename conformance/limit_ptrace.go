@@ -59,7 +59,7 @@ func traceChildren(t *T) {
 	box.Do(gdbChild)
 	for whom, script := range map[string]string{"the init": "timeout 20 strace -p 1", "a sibling": "sleep 20 & trap 'kill $!' EXIT; strace -p $!"} {
 		out, _ := box.Try(script)
-		t.mentions("tracing "+whom+": "+out, "Operation not permitted")
+		t.mentions("tracing "+whom, out, "Operation not permitted")
 	}
 }
 

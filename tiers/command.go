@@ -12,9 +12,6 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// bundleVariable marks a runtime's processes for EndStrays. It does not reach the bundle's process.
-const bundleVariable = "OZ0_BUNDLE="
-
 // killTime is how long killed processes may take to go.
 const killTime = 10 * time.Second
 
@@ -39,7 +36,7 @@ func NewCommand(launch Launch) *Command {
 	c := &Command{Args: []string{launch.Program}, Env: []string{}, Dir: "/", files: make([]*os.File, max(3, len(launch.Files)))}
 	copy(c.files, launch.Files)
 	if b := launch.Bundle; b != nil {
-		c.Env = append(c.Env, bundleVariable+b.Dir)
+		c.Env = markOf(b.Dir)
 		c.dataDir, c.resources = launch.DataDir, limitsOf(b.Spec)
 	}
 	return c

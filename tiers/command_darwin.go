@@ -32,4 +32,6 @@ func SweepCgroups(string) error { return nil }
 // EndStrays has nothing to do on macOS, where a runtime has no helpers.
 func EndStrays(string) error { return nil }
 
+func markOf(string) []string { return []string{} }
+
 func endGroup(int) error { return nil }

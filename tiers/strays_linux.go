@@ -12,6 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// markOf is the environment by which EndStrays knows a runtime. It does not reach the bundle's process.
+func markOf(bundleDir string) []string { return []string{"OZ0_BUNDLE=" + bundleDir} }
+
 // EndStrays ends what a runtime that was killed has left running for a bundle, which nothing else
 // may be using. Helpers in sessions of their own are known by their arguments or their environment.
 func EndStrays(bundleDir string) error {
@@ -20,7 +23,7 @@ func EndStrays(bundleDir string) error {
 		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains("\x00"+string(data), "\x00"+w+"\x00") })
 	}
 	marked := func(pid int) bool {
-		return holds(pid, "cmdline", "--bundle="+bundleDir, "--bundle\x00"+bundleDir) || holds(pid, "environ", bundleVariable+bundleDir)
+		return holds(pid, "cmdline", "--bundle="+bundleDir, "--bundle\x00"+bundleDir) || holds(pid, "environ", markOf(bundleDir)...)
 	}
 	return endProcesses(func(pid int) bool {
 		group, err := syscall.Getpgid(pid)

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,8 +34,8 @@ func (r *rig) says(text string, phrases ...string) {
 	}
 }
 
-// bothFail checks that both tiers work until harm is done, and that check and run then name the cause.
-func bothFail(t *testing.T, harm func(*rig), phrases ...string) {
+// breaks checks that both tiers work until harm is done, and that check and run then name the cause for the broken ones.
+func breaks(t *testing.T, broken []tiers.Name, harm func() error, phrases ...string) {
 	t.Parallel()
 	if !inNamespace(t) {
 		return
@@ -43,9 +44,17 @@ func bothFail(t *testing.T, harm func(*rig), phrases ...string) {
 	for _, r.tier = range sessiontest.Sandboxes() {
 		r.expect(0, "run", "--", "true")
 	}
-	harm(r)
-	found := r.check(1)
+	r.must(harm())
+	code := 0
+	if len(broken) == len(sessiontest.Sandboxes()) {
+		code = 1
+	}
+	found := r.check(code)
 	for _, r.tier = range sessiontest.Sandboxes() {
+		if !slices.Contains(broken, r.tier) {
+			r.expect(0, "run", "--", "true")
+			continue
+		}
 		r.says(found[string(r.tier)], phrases...)
 		r.says(r.expect(125, "run", "--", "true").Stderr, phrases...)
 	}
@@ -53,14 +62,15 @@ func bothFail(t *testing.T, harm func(*rig), phrases ...string) {
 }
 
 func TestUserNamespacesSwitchedOff(t *testing.T) {
-	bothFail(t, func(r *rig) {
-		r.must(os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0)) // of the test's own namespace
+	breaks(t, sessiontest.Sandboxes(), func() error {
+		return os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0) // of the test's own namespace
 	}, "user namespaces are switched off", "sysctl -w user.max_user_namespaces=")
 }
 
+// gVisor serves a /proc of its own, and does not mind.
 func TestMaskedProc(t *testing.T) {
-	bothFail(t, func(r *rig) {
-		r.must(syscall.Mount(os.DevNull, "/proc/version", "", syscall.MS_BIND, ""))
+	breaks(t, []tiers.Name{tiers.Bwrap}, func() error {
+		return syscall.Mount(os.DevNull, "/proc/version", "", syscall.MS_BIND, "")
 	}, "masks parts of /proc", "systempaths=unconfined")
 }
 

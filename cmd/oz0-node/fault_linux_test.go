@@ -26,8 +26,8 @@ type victim struct {
 
 func (r *rig) startVictim(flags ...string) *victim {
 	v := &victim{rig: r, signals: sessiontest.Dir(r)}
-	const script = `trap ': > "$1/asked"' TERM; : > "$1/running"; for i in $(seq 60); do sleep 1 & wait; done`
-	v.cmd = r.command(slices.Concat([]string{"run", "--job", "victim", "--write", v.signals}, flags, []string{"--", "sh", "-c", script, r.work, v.signals})...)
+	const script = `trap ': > "$1/asked"' TERM; : > "$1/running"; for i in 1 2 3; do sleep 20 & wait; done`
+	v.cmd = r.command(slices.Concat([]string{"run", "--job", "victim", "--write", v.signals, "--protect", "absent", "--protect", ".envrc"}, flags, []string{"--", "sh", "-c", script, r.work, v.signals})...)
 	v.cmd.Stderr = &v.stderr
 	r.must(v.cmd.Start())
 	return v
@@ -153,26 +153,31 @@ func TestAKillAtAnyStageLeavesNothing(t *testing.T) {
 	})
 }
 
-// A runtime's child that waits to be let go on waits for ever if the runtime dies first. Stopping it holds it at that point.
-func TestAHelperThatHangsIsEndedByTheNextCommand(t *testing.T) {
-	t.Parallel()
-	onEachSandbox(t, func(r *rig) {
-		v := r.startVictim()
-		var helper int
-		r.await("the runtime has forked", func() bool { helper = v.init(); return helper != 0 })
-		r.must(syscall.Kill(helper, syscall.SIGSTOP))
-		r.must(v.cmd.Process.Kill())
-		_ = v.cmd.Wait()
-		r.expect(0, "ls")
-		r.assertClean()
-	})
+// bubblewrap's child waits to be let go on before it asks to die with its parent. --block-fd holds it there.
+func TestAChildThatWaitsForADeadRuntimeIsEnded(t *testing.T) {
+	r, bin := newRig(t, tiers.Bwrap), sessiontest.Dir(t)
+	bwrap, err := exec.LookPath("bwrap")
+	r.must(errors.Join(err, syscall.Mkfifo(bin+"/never", 0o600)))
+	r.must(os.WriteFile(bin+"/bwrap", fmt.Appendf(nil, "#!/bin/bash\nexec %s --block-fd 99 \"$@\" 99<>%s/never\n", bwrap, bin), 0o755))
+	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	v := r.startVictim()
+	r.await("the child waits", func() bool { return strings.Contains(procFile(v.init(), "wchan"), "pipe") })
+	runtime, child := v.runtime(), v.init()
+	r.must(v.cmd.Process.Kill())
+	_ = v.cmd.Wait()
+	r.await("the runtime has gone", func() bool { return procFile(runtime, "cmdline") == "" })
+	if procFile(child, "cmdline") == "" {
+		t.Fatal("the child went by itself, so nothing is tested")
+	}
+	r.expect(0, "ls")
+	r.assertClean()
 }
 
 func TestAKillHarmsNoOtherSession(t *testing.T) {
 	t.Parallel()
 	onEachSandbox(t, func(r *rig) {
 		limits := r.limits()
-		other := r.detach(append(limits, "--", "sleep", "600")...)
+		other := r.detach(append(limits, "--protect", "absent", "--protect", ".envrc", "--", "sleep", "600")...)
 		for _, kill := range []func(*victim) int{func(v *victim) int { return v.cmd.Process.Pid }, (*victim).runtime} {
 			v := r.startVictim(limits...)
 			r.await("it runs", func() bool { return present(v.signals + "/running") })
@@ -181,8 +186,8 @@ func TestAKillHarmsNoOtherSession(t *testing.T) {
 			if running := r.sessions(); len(running) != 1 || running[0].Job != other {
 				r.Fatalf("running: %+v", running)
 			}
-			// .mcp.json is absent, so both sessions held its stand-in.
-			r.expect(0, "exec", other, "--", "sh", "-c", "echo x > new && rm new && ! (rm -f .mcp.json && echo x > .mcp.json) && ! (echo x > .envrc)")
+			// Both sessions held the stand-in for "absent".
+			r.expect(0, "exec", other, "--", "sh", "-c", "echo x > new && rm new && ! (rm -f absent && echo x > absent) && ! (echo x > .envrc)")
 		}
 		cgroups := r.cgroups()
 		r.expect(0, "stop", other)

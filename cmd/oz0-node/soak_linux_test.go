@@ -16,7 +16,7 @@ var soakSessions = flag.Int("sessions", 32, "how many sessions the soak runs on 
 
 // Each session's first act is a request through its proxy. It then uses the shared repository, whose
 // protection must hold while the others come and go.
-const soakScript = `curl -sSf --noproxy '' "$1" && git status --porcelain >/dev/null && ! (echo x > .mcp.json || echo x >> .git/config) 2>/dev/null`
+const soakScript = `curl -sSf --noproxy '' "$1" && git status --porcelain >/dev/null && ! (echo x > absent || echo x >> .git/config) 2>/dev/null`
 
 func TestSoak(t *testing.T) {
 	const atOnce = 32
@@ -34,7 +34,7 @@ func TestSoak(t *testing.T) {
 			workers.Go(func() {
 				for n := next.Add(1); n <= int64(*soakSessions) && !r.Failed(); n = next.Add(1) {
 					out, err := r.command(slices.Concat(
-						[]string{"run", "--egress", server.Listener.Addr().String()}, [][]string{nil, limits}[n%2],
+						[]string{"run", "--protect", "absent", "--egress", server.Listener.Addr().String()}, [][]string{nil, limits}[n%2],
 						[]string{"--", "sh", "-c", soakScript, r.work, fmt.Sprint(server.URL, "/", n)},
 					)...).CombinedOutput()
 					if err != nil || string(out) != fmt.Sprint(n) {

@@ -74,8 +74,12 @@ func (s *Session) Events() <-chan Event { return s.events }
 func (s *Session) Wait(ctx context.Context) (Result, error) {
 	select {
 	case <-s.done:
-		return s.result, s.err
 	case <-ctx.Done():
+	}
+	select {
+	case <-s.done: // even if ctx has ended too
+		return s.result, s.err
+	default:
 		return Result{}, ctx.Err()
 	}
 }
@@ -117,6 +121,9 @@ func (s *Session) Exec(ctx context.Context, c Command) (*Process, error) {
 }
 
 func (s *Session) spawn(ctx context.Context, c Command, main bool) (*Process, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	conn, err := openStream(s.control, guest.Attach, 0)
 	if err != nil {
 		return nil, fmt.Errorf("job %s: %w", s.id, ErrNotRunning)

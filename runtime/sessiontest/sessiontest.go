@@ -36,6 +36,9 @@ var prefix = sync.OnceValues(func() (string, error) {
 	return filepath.Join(root, "build"), nil
 })
 
+// Built is Prefix for a TestMain.
+func Built() (string, error) { return prefix() }
+
 // Prefix is where the programs under test are installed.
 func Prefix(t testing.TB) string {
 	t.Helper()
