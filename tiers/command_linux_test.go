@@ -67,7 +67,7 @@ func TestARuntimeStartsInItsCgroup(t *testing.T) {
 	}
 	for i, line := range limited {
 		// A scope lies where systemd puts it, and a delegated cgroup's processes move down beside it.
-		parent := strings.TrimSuffix(strings.TrimSuffix(own[i], "/node"), "/")
+		parent := strings.TrimSuffix(strings.TrimSuffix(own[i], "/oz0.node"), "/")
 		if line != own[i] && !strings.HasSuffix(line, ".scope") && !strings.HasPrefix(line, parent+"/oz0-") {
 			t.Errorf("%s is not below %s", line, own[i])
 		}

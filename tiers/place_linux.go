@@ -23,7 +23,7 @@ import (
 const (
 	cgroupRoot = "/sys/fs/cgroup"
 	// callerLeaf takes the processes of a delegated cgroup, as v2 lets none stay beside limited children.
-	callerLeaf = "node"
+	callerLeaf = "oz0.node"
 
 	delegateFix = "run the node in a systemd unit with Delegate=yes, or in a cgroup that its user owns"
 )

@@ -47,22 +47,23 @@ func (p *plan) leastLimits(spec *specs.Spec) oci.Limits {
 	return oci.Limits{Memory: 16 << 20, Pids: guest.MostThreads + leastTasks + 2}
 }
 
+func (p *plan) tooSmall(limit, howFar string) *tiers.Problem {
+	return &tiers.Problem{
+		Cause: fmt.Sprintf("the %s limit is too small for tier %s, whose own processes count towards it", limit, p.tier.Name()),
+		Fix:   fmt.Sprintf("raise --%s, or limits.%[1]s in node.yaml%s", limit, howFar),
+	}
+}
+
 // applyLimits refuses limits in which the tier cannot start, and completes the spec for the others.
 func (p *plan) applyLimits(spec *specs.Spec) error {
 	asked, least := p.Limits, p.leastLimits(spec)
-	tooSmall := func(name, need string) error {
-		return &tiers.Problem{
-			Cause: fmt.Sprintf("the %s limit is too small for tier %s, whose own processes count towards it", name, p.tier.Name()),
-			Fix:   fmt.Sprintf("raise --%s, or limits.%[1]s in node.yaml, to %s or more", name, need),
-		}
-	}
 	switch {
 	case asked.Memory > 0 && asked.Memory < least.Memory:
-		return tooSmall("memory", fmt.Sprintf("%dm", least.Memory>>20))
+		return p.tooSmall("memory", fmt.Sprintf(", to %dm or more", least.Memory>>20))
 	case asked.Pids > 0 && asked.Pids < least.Pids:
-		return tooSmall("pids", fmt.Sprint(least.Pids))
+		return p.tooSmall("pids", fmt.Sprintf(", to %d or more", least.Pids))
 	case asked.CPUs > 0 && asked.CPUs < leastCPUs:
-		return tooSmall("cpus", fmt.Sprint(leastCPUs))
+		return p.tooSmall("cpus", fmt.Sprintf(", to %v or more", leastCPUs))
 	case asked.Pids > 0 && p.has(tiers.OwnKernel):
 		tasks := uint64(guest.MostThreads + (asked.Pids-kernelTasks(spec))/tasksPerTask)
 		spec.Process.Rlimits = append(spec.Process.Rlimits, specs.POSIXRlimit{Type: "RLIMIT_NPROC", Soft: tasks, Hard: tasks})

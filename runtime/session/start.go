@@ -236,6 +236,11 @@ func (s *Session) awaitReady(ctx context.Context) ([]*os.File, error) {
 	exit := s.shutDown()
 	output := cmp.Or(s.runtimeLog(), fmt.Sprintf("it ended before the session was ready (%v)", cmp.Or(exit, err)))
 	problem := tiers.Diagnose(os.DirFS("/proc"), s.Tier(), s.plan.runtimePath, output)
+	if hit := s.LimitsHit(); hit.Memory > 0 {
+		problem = s.plan.tooSmall("memory", "")
+	} else if hit.Pids > 0 {
+		problem = s.plan.tooSmall("pids", "")
+	}
 	if _, err := s.plan.tier.Version(ctx, s.plan.runtimePath); err != nil {
 		errors.As(err, &problem)
 	}
