@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
@@ -28,13 +29,14 @@ func TestSoak(t *testing.T) {
 			fmt.Fprint(w, n)
 		}))
 		defer server.Close()
+		r.must(os.WriteFile(r.data+"/tenant.yaml", fmt.Appendf(nil, "egress: [%q]\n", server.Listener.Addr()), 0o600))
 		limits := r.limits()
 		var workers sync.WaitGroup
 		for range atOnce {
 			workers.Go(func() {
 				for n := next.Add(1); n <= int64(*soakSessions) && !r.Failed(); n = next.Add(1) {
 					out, err := r.command(slices.Concat(
-						[]string{"run", "--protect", "absent", "--egress", server.Listener.Addr().String()}, [][]string{nil, limits}[n%2],
+						[]string{"run", "--protect", "absent"}, [][]string{nil, limits}[n%2],
 						[]string{"--", "sh", "-c", soakScript, r.work, fmt.Sprint(server.URL, "/", n)},
 					)...).CombinedOutput()
 					if err != nil || string(out) != fmt.Sprint(n) {

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -144,4 +145,20 @@ func TestEventsThatNobodyReadsHoldNothingUp(t *testing.T) {
 	if last.Kind != session.Ended || last.Detail != session.Stopped {
 		t.Errorf("the last event: %+v", last)
 	}
+}
+
+func TestAStartWaitsForAnotherCommandsSweep(t *testing.T) {
+	node := sessiontest.Node(t)
+	path := node.DataDir() + "/run/slow"
+	check(os.Mkdir(path, 0o700))
+	sweeping, err := os.Open(path)
+	check(err)
+	check(syscall.Flock(int(sweeping.Fd()), syscall.LOCK_EX))
+	time.AfterFunc(1200*time.Millisecond, func() { sweeping.Close() })
+	s, err := node.Start(t.Context(), session.Config{Tier: tiers.None, JobID: "slow", Workdir: sessiontest.Dir(t), Command: []string{"true"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = s.Wait(t.Context())
+	wantError(t, "its end", err, nil)
 }

@@ -47,8 +47,8 @@ func lockDir(path string, how int) (*os.File, error) {
 
 func (n *Node) claimRunDir(id string) (*os.File, error) {
 	path := n.runDir(id)
-	// Another command's sweep may hold the lock for a moment, or take the new directory away.
-	for deadline := time.Now().Add(time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	// Another command's sweep may hold the lock for a while, or take the new directory away.
+	for deadline := time.Now().Add(bootTime); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		mkdirErr := os.Mkdir(path, 0o700)
 		if mkdirErr != nil && !errors.Is(mkdirErr, fs.ErrExist) {
 			return nil, mkdirErr
@@ -59,6 +59,8 @@ func (n *Node) claimRunDir(id string) (*os.File, error) {
 			return dir, nil
 		case err == nil:
 			err = removeRunDir(dir)
+		case errors.Is(err, syscall.EWOULDBLOCK) && n.answers(id):
+			deadline = time.Time{}
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil, err
@@ -67,12 +69,23 @@ func (n *Node) claimRunDir(id string) (*os.File, error) {
 	return nil, fmt.Errorf("job %s is %w", id, ErrRunning)
 }
 
+// answers reports whether a job's session is listening, which a sweep is not.
+func (n *Node) answers(id string) bool {
+	channel, err := (&Remote{n, id}).call(request{Op: opStatus})
+	if err == nil {
+		channel.Close()
+	}
+	return err == nil
+}
+
 // removeRunDir clears up after a session that did not, and releases the lock.
 func removeRunDir(dir *os.File) error {
 	defer dir.Close()
 	// First, as a process that still ran would find its paths unprotected.
-	if err := tiers.EndStrays(filepath.Join(dir.Name(), bundleName)); err != nil {
-		return err
+	if bundle := filepath.Join(dir.Name(), bundleName); exists(bundle) {
+		if err := tiers.EndStrays(bundle); err != nil {
+			return err
+		}
 	}
 	if err := protect.Recover(filepath.Join(dir.Name(), journalName)); err != nil {
 		return err
