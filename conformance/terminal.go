@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 	"syscall"
+
+	"github.com/creack/pty"
 )
 
 func terminalCases() []Case {
@@ -29,9 +31,9 @@ func shellWorks(t *T, start string) {
 	d.enter("stty -a", "erase = ^H", innerPrompt)
 
 	d.enter("stty rows 11 cols 22; stty size", "11 22", innerPrompt)
-	size, err := d.master.Size()
+	size, err := pty.GetsizeFull(d.master)
 	t.Check(err)
-	t.Equal("the user's terminal, when the session has resized its own", fmt.Sprint(size.Height, size.Width), "24 80")
+	t.Equal("the user's terminal, when the session has resized its own", fmt.Sprint(size.Rows, size.Cols), "24 80")
 	d.resize(40, 120)
 	t.Eventually("the new size is inside", func() bool { return strings.Contains(d.enter("stty size; echo .$?", ".0"), "40 120") })
 	d.expect(innerPrompt)
@@ -122,6 +124,13 @@ func restored(t *T) {
 	d.back(127)
 	d.enter("run --timeout 300ms"+screen, "timed out")
 	d.back(124)
+	// Two sessions share the terminal, and the first to take it is the first to end.
+	t.write(t.Work+"/both", `run() { "$NODE" --data-dir "$DATA" sandbox run --tier "$TIER" -- sh -c "touch $1; until test -e $2; do sleep 0.01; done"; }
+		{ run first second </dev/tty; touch gone; } &
+		until test -e first; do sleep 0.01; done
+		run second gone`)
+	d.enter("sh both")
+	d.back(0)
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		d.enter("run"+screen, "24x80.")
 		running, err := t.Node().List(t.Ctx)

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/containerd/console"
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 
 	"oz0/runtime/guest"
 )
@@ -27,7 +29,7 @@ const (
 // There, `run` is `oz0-node sandbox run` on the tier under test, and `sandbox` is `oz0-node sandbox`.
 type desk struct {
 	t      *T
-	master console.Console
+	master *os.File
 	side   *os.File
 	modes  guest.Modes // as the user had them
 
@@ -36,13 +38,10 @@ type desk struct {
 }
 
 func (t *T) sitDown() *desk {
-	master, path, err := console.NewPty()
+	master, side, err := pty.Open()
 	t.Check(err)
-	t.Cleanup(func() { master.Close() })
-	d := &desk{t: t, master: master}
-	d.side, err = os.OpenFile(path, os.O_RDWR|syscall.O_NOCTTY, 0)
-	t.Check(err)
-	t.Cleanup(func() { d.side.Close() })
+	t.Cleanup(func() { side.Close(); master.Close() })
+	d := &desk{t: t, master: master, side: side}
 	d.resize(24, 80)
 	go func() { _, _ = io.Copy(d, master) }()
 
@@ -101,12 +100,13 @@ func (d *desk) press(keys string, texts ...string) string {
 func (d *desk) enter(line string, texts ...string) string { return d.press(line+"\r", texts...) }
 
 func (d *desk) resize(rows, cols uint16) {
-	d.t.Check(d.master.Resize(console.WinSize{Height: rows, Width: cols}))
+	d.t.Check(pty.Setsize(d.master, &pty.Winsize{Rows: rows, Cols: cols}))
 }
 
 func (d *desk) modesNow() guest.Modes {
 	modes, err := guest.ReadModes(int(d.side.Fd()))
 	d.t.Check(err)
+	modes.Lflag &^= unix.PENDIN // a state, which macOS sets on leaving raw mode
 	return *modes
 }
 

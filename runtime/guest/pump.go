@@ -30,17 +30,18 @@ func pump(dst io.Writer, src *os.File) error {
 	read := src.Read
 	for left := -1; left != 0; {
 		n, err := read(buf)
-		if n > 0 {
+		switch {
+		case n > 0:
 			if _, err := dst.Write(buf[:n]); err != nil {
 				return err
 			}
 			if left > 0 {
 				left = max(0, left-n)
 			}
-		} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		case errors.Is(err, os.ErrDeadlineExceeded):
 			left, read = mostWaiting, func(p []byte) (int, error) { return readNow(src, p) }
-		} else {
-			break
+		default:
+			return nil
 		}
 	}
 	return nil

@@ -90,7 +90,7 @@ func (c *console) claim() error {
 		raw.Oflag &^= unix.OPOST
 	}
 	if c.saved == nil {
-		if err := c.startKeeper([2]guest.Modes{*modes, raw}); err != nil {
+		if err := c.startKeeper(modes); err != nil {
 			return err
 		}
 		c.saved = modes
@@ -101,7 +101,7 @@ func (c *console) claim() error {
 }
 
 // startKeeper starts the process that restores the terminal should we be killed.
-func (c *console) startKeeper(savedAndRaw [2]guest.Modes) error {
+func (c *console) startKeeper(saved *guest.Modes) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -116,7 +116,7 @@ func (c *console) startKeeper(savedAndRaw [2]guest.Modes) error {
 		return err
 	}
 	c.keeper = keeper
-	return binary.Write(modes, binary.NativeEndian, savedAndRaw)
+	return binary.Write(modes, binary.NativeEndian, saved)
 }
 
 // yield gives the terminal back as it was, and reports whether we had it.
@@ -124,7 +124,7 @@ func (c *console) yield() (had bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if had, c.isRaw = c.isRaw, false; had {
-		_ = guest.WriteModes(0, c.saved)
+		restore(0, c.saved)
 	}
 	return had
 }
@@ -166,16 +166,21 @@ func (c *console) suspend() {
 	}
 }
 
-// KeepTerminal restores the terminal on standard output once the process that started it is gone,
-// unless the shell has set its modes by then.
+// restore leaves alone a terminal that is no longer raw. The shell has then set it, or another of our kind
+// which had it before us, and whose raw modes we took for the user's.
+func restore(fd int, saved *guest.Modes) {
+	if now, err := guest.ReadModes(fd); err == nil && now.Lflag&(unix.ICANON|unix.ISIG) == 0 {
+		_ = guest.WriteModes(fd, saved)
+	}
+}
+
+// KeepTerminal restores the terminal on standard output once the process that started it is gone.
 func KeepTerminal() {
-	var modes [2]guest.Modes
-	if binary.Read(os.Stdin, binary.NativeEndian, &modes) != nil {
+	var saved guest.Modes
+	if binary.Read(os.Stdin, binary.NativeEndian, &saved) != nil {
 		return
 	}
 	_, _ = io.Copy(io.Discard, os.Stdin)
-	if now, err := guest.ReadModes(1); err == nil && now.Lflag == modes[1].Lflag && now.Iflag == modes[1].Iflag {
-		_ = guest.WriteModes(1, &modes[0])
-	}
+	restore(1, &saved)
 	_, _ = os.Stdout.WriteString(tidy)
 }
