@@ -26,6 +26,7 @@ type layout struct {
 	etc       string // in place of the host's, or empty
 	net       *network
 	protected []protect.Entry
+	asRoot    bool // the user is root inside, with no capability
 }
 
 // assemble fills the bundle's directory, all but config.json, and returns the command to run in it.
@@ -45,7 +46,10 @@ func (p *plan) assemble(l layout) (*oci.Bundle, []string, error) {
 		HostPorts: l.net.hostPorts(), HostSockets: p.view.sockets, Trustd: p.trustd, Limits: p.Limits,
 		Ptrace: p.Agent != nil && p.Agent.Sandbox.Ptrace,
 	}
-	if err := p.writeFiles(l.dir, at); err != nil {
+	if l.asRoot {
+		policy.UID, policy.GID = 0, 0
+	}
+	if err := p.writeFiles(l.dir, at, policy); err != nil {
 		return nil, nil, err
 	}
 	if err := p.addMounts(policy, l, at); err != nil {
@@ -114,7 +118,7 @@ func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
 }
 
 // writeFiles writes the small files that every session reads.
-func (p *plan) writeFiles(dir string, at places) error {
+func (p *plan) writeFiles(dir string, at places, policy *oci.Policy) error {
 	preferences, ignore := protect.GitPreferences(p.view.home, at.files+"/gitignore")
 	files := egress.Files()
 	// `git gc` would try to lock the other worktrees, and take their hidden checkouts for deleted.
@@ -123,8 +127,8 @@ func (p *plan) writeFiles(dir string, at places) error {
 	if len(ignore) > 0 {
 		files["gitignore"] = ignore
 	}
-	passwd := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", userName(), os.Getuid(), os.Getgid(), at.home)
-	if os.Getuid() != 0 {
+	passwd := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", userName(), policy.UID, policy.GID, at.home)
+	if policy.UID != 0 {
 		passwd += "root:x:0:0::/root:/bin/sh\n"
 	}
 	files["passwd"] = []byte(passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n")
@@ -173,7 +177,8 @@ func (n *Node) WriteBundle(dir string, cfg Config) (err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	l := layout{id: cmp.Or(p.JobID, "bundle")}
+	// runc refuses a user namespace without a root, and an ordinary user has only one ID to map.
+	l := layout{id: cmp.Or(p.JobID, "bundle"), asRoot: p.has(tiers.Mounts)}
 	if l.dir, err = canonical(dir); err != nil {
 		return err
 	}
@@ -207,6 +212,8 @@ func (n *Node) WriteBundle(dir string, cfg Config) (err error) {
 	if !fitsBundle(command) {
 		return errors.New("the command is not UTF-8, or has over 1000 words or 100 KiB; put it in a script")
 	}
+	linux := bundle.Spec.Linux
+	linux.UIDMappings[0].HostID, linux.GIDMappings[0].HostID = uint32(os.Getuid()), uint32(os.Getgid())
 	protect.AddStandInHooks(bundle.Spec, n.program, absent)
 	return bundle.Write()
 }
