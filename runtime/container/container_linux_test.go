@@ -96,6 +96,33 @@ func TestProtectedPathsFollowLinksAndMounts(t *testing.T) {
 	})
 }
 
+// Without a root, bubblewrap makes a user namespace of its own, which must give the program nothing.
+func TestNoRootIsMapped(t *testing.T) {
+	eachTier(t, func(f *fixture) {
+		f.spec.Process.User, f.spec.Process.Capabilities = specs.User{UID: 7, GID: 8}, nil
+		f.spec.Linux.UIDMappings[0].ContainerID, f.spec.Linux.GIDMappings[0].ContainerID = 7, 8
+		f.spec.Linux.ReadonlyPaths = []string{"/shared"}
+		f.script(`echo $(id -u) $(id -g) $(grep CapPrm /proc/self/status)
+			python3 -c 'import ctypes; c = ctypes.CDLL(None, use_errno=True); print(c.umount2(b"/shared", 2), ctypes.get_errno())'`)
+		f.equal(f.succeeds(f.oci("run", "c")), fmt.Sprintf("7 8 CapPrm: 0000000000000000\n-1 %d\n", syscall.EPERM))
+	})
+}
+
+func TestDeviceNodesAreInert(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("only root can make a device node")
+	}
+	f := newFixture(t, tiers.Bwrap)
+	f.spec.Linux.Namespaces = slices.DeleteFunc(f.spec.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == specs.UserNamespace })
+	f.spec.Linux.UIDMappings, f.spec.Linux.GIDMappings = nil, nil
+	f.spec.Root.Readonly, f.spec.Process.NoNewPrivileges = false, false
+	f.spec.Process.Capabilities = &specs.LinuxCapabilities{Bounding: []string{"CAP_MKNOD"}, Permitted: []string{"CAP_MKNOD"}}
+	f.spec.Linux.Seccomp = &specs.LinuxSeccomp{DefaultAction: specs.ActAllow} // whose loading borrows CAP_SYS_ADMIN
+	f.script(`exec 2>/dev/null; echo $(grep -E 'CapPrm|NoNew' /proc/self/status); head -c1 /dev/zero | wc -c
+		for d in "" /dev /shared; do mknod $d/zero2 c 1 5 && head -c1 $d/zero2 | wc -c; done`)
+	f.equal(f.succeeds(f.oci("run", "c")), "CapPrm: 0000000008000000 NoNewPrivs: 0\n1\n0\n0\n0\n")
+}
+
 func TestNetworkFollowsTheNamespaces(t *testing.T) {
 	eachTier(t, func(f *fixture) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
