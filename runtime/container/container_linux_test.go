@@ -104,6 +104,10 @@ func TestNoRootIsMapped(t *testing.T) {
 		f.spec.Linux.ReadonlyPaths = []string{"/shared"}
 		f.script(`echo $(id -u) $(id -g) $(grep CapPrm /proc/self/status)
 			python3 -c 'import ctypes; c = ctypes.CDLL(None, use_errno=True); print(c.umount2(b"/shared", 2), ctypes.get_errno())'`)
+		if f.tier == tiers.GVisor && os.Getuid() == 0 {
+			f.refuses(f.oci("run", "c"), "without ID 0")
+			return
+		}
 		f.equal(f.succeeds(f.oci("run", "c")), fmt.Sprintf("7 8 CapPrm: 0000000000000000\n-1 %d\n", syscall.EPERM))
 	})
 }

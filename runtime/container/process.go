@@ -24,7 +24,7 @@ func birth(pid int) string {
 	const state, threads, started = 0, 17, 19 // after the name, which may hold anything
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	// The first thread is a zombie while the others are still ending.
-	if len(fields) <= started || strings.Contains("ZX", fields[state]) && (fields[threads] == "1" || fields[threads] == "0") {
+	if len(fields) <= started || strings.ContainsAny(fields[state], "ZX") && (fields[threads] == "1" || fields[threads] == "0") {
 		return ""
 	}
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")

@@ -78,6 +78,9 @@ func check(spec *specs.Spec, table *oci.Support) error {
 	if os.Getuid() != 0 && !oci.Unshares(spec, specs.UserNamespace) {
 		refused = append(refused, "linux.namespaces (without user, unless run as root)")
 	}
+	if os.Getuid() == 0 && oci.Unshares(spec, specs.UserNamespace) && (!oci.Maps(spec.Linux.UIDMappings, 0) || !oci.Maps(spec.Linux.GIDMappings, 0)) {
+		refused = append(refused, "linux.uidMappings and gidMappings (without ID 0, when run as root)")
+	}
 	for key := range spec.Annotations {
 		if strings.HasPrefix(key, "dev.gvisor.flag.") { // it would override ours
 			refused = append(refused, "annotations ("+key+")")
