@@ -83,7 +83,7 @@ func TestAWeakerSpecFailsACase(t *testing.T) {
 		needs  tiers.Feature
 	}
 	const every, host = tiers.Mounts, tiers.HostKernel // gVisor has its own processes and network, whatever the spec says
-	const caught = "" // the attempt succeeds, and the watch on protected paths may end the session before the case sees it
+	const caught = ""                                  // the attempt succeeds, and the watch on protected paths may end the session before the case sees it
 	weakenings := []weakening{
 		{"a read-only grant is writable", remount("/shown", "ro", "rw"), "files/writes", "not denied", every},
 		{"the data directory is not covered", dropMount("/node/data"), "files/hidden", "not denied", every},

@@ -59,6 +59,10 @@ func (p *plan) assemble(l layout) (*oci.Bundle, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	// gVisor gives the directories that it makes for mount points to root, so the init could not write there.
+	for _, link := range links {
+		policy.Mounts = append(policy.Mounts, oci.Mount{Path: filepath.Dir(link[0]), Access: oci.Scratch})
+	}
 	// A live session is sent its command, so the bundle need not hold one that does not fit in it.
 	policy.Args = guest.InitArgs(at.init, links, nil)
 	if fitsBundle(command) {
