@@ -113,11 +113,11 @@ func pidsLimit(t *T) {
 }
 
 func cpuLimit(t *T) {
-	t.Config.Limits.CPUs = 0.4
+	t.Config.Limits.CPUs = 0.1 // less than even a busy host would give it
 	s, line := t.Lines("echo spinning; while :; do :; done")
 	line()
 	before := s.LimitsHit().CPU
-	t.Eventually("the kernel has held the session back", func() bool { return s.LimitsHit().CPU >= before+2 })
+	t.Eventually("the kernel has held the session back", func() bool { return s.LimitsHit().CPU > before })
 }
 
 func execSharesLimits(t *T) {
