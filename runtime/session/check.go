@@ -104,9 +104,10 @@ func (n *Node) Check(ctx context.Context) (*Report, error) {
 		if t.Name == tiers.GVisor {
 			report.Labels[LabelGVisor] = t.label()
 		}
-		if t.State == Broken {
+		switch t.State {
+		case Broken:
 			saved.Broken[t.Name] = t.Problem
-		} else if t.State == Ready {
+		case Ready:
 			report.Tier, saved.Proven[t.Name] = max(report.Tier, t.Level), t.Version
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -169,7 +170,7 @@ func within[T int64 | float64](name string, bound, asked T) (T, error) {
 	switch {
 	case asked == 0:
 		return bound, nil
-	case !(asked > 0): // NaN too
+	case asked < 0 || math.IsNaN(float64(asked)):
 		return 0, fmt.Errorf("--%s is %v; give a positive number", name, asked)
 	case bound > 0 && asked > bound:
 		return 0, fmt.Errorf("--%s is %v, above limits.%[1]s in node.yaml, which is %[3]v; a flag may only tighten a limit", name, asked, bound)
