@@ -19,6 +19,7 @@ const watched = unix.IN_MOVED_TO | unix.IN_MOVED_FROM | unix.IN_DELETE | unix.IN
 
 type watch struct {
 	file     *os.File
+	fd       int // the file's
 	dirs     map[int32]string
 	roles    map[string]Role
 	mu       sync.Mutex
@@ -33,6 +34,7 @@ func (g *Guard) arm() error {
 	if err != nil {
 		return fmt.Errorf("cannot watch the protected paths: %w; run: sudo sysctl -w fs.inotify.max_user_instances=1024", err)
 	}
+	g.fd = fd
 	g.file, g.dirs, g.roles = os.NewFile(uintptr(fd), "inotify"), map[int32]string{}, map[string]Role{}
 	for dir, parent := range g.parents {
 		id, err := unix.InotifyAddWatch(fd, fdPath(parent, ""), watched)
@@ -47,10 +49,21 @@ func (g *Guard) arm() error {
 	return nil
 }
 
+// disarm ends the watch. The last close of an inotify descriptor waits out a grace period of the
+// kernel's, as long as all the rest of a short session. So the descriptor is left in the queue of a
+// socket that only that queue refers to, for the kernel's collector to close in the background.
 func (g *Guard) disarm() {
-	if g.file != nil {
-		g.file.Close()
+	if g.file == nil {
+		return
 	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		_ = unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(g.fd, pair[1]), nil, 0)
+		defer unix.Close(pair[0]) // last, as it is what wakes the collector
+		defer unix.Close(pair[1])
+	}
+	g.file.Close()
+	g.file = nil
 }
 
 // Watch handles what the host has done so far, and returns a loss if there was one. It then goes on in
