@@ -8,7 +8,7 @@ LDFLAGS := -s -w -X oz0/cmd/internal/cli.version=$(VERSION)$(if $(COMMIT),+$(COM
 GVISOR := $(shell awk '$$1 == "gvisor.dev/gvisor" {print $$2}' go.mod)
 LIBEXEC := build/libexec/oz0/gvisor
 
-# specconv needs cgo, and the init has to run in any root filesystem: so link statically.
+# specconv needs cgo, and oz0-node has to run in any root filesystem: so link statically.
 STATIC := $(if $(filter Linux,$(shell uname -s)),-linkmode=external -extldflags=-static)
 GOBUILD := go build -trimpath -tags netgo,osusergo
 
@@ -18,6 +18,7 @@ build: programs gvisor
 
 programs:
 	$(GOBUILD) -ldflags '$(LDFLAGS) $(STATIC)' -o build/bin/ ./cmd/oz0-node ./cmd/oz0
+	CGO_ENABLED=0 $(GOBUILD) -ldflags '-s -w' -o build/libexec/oz0/ ./cmd/oz0-init
 
 gvisor: $(LIBEXEC)/runsc
 

@@ -67,7 +67,7 @@ func (t *T) env() []string {
 
 func (t *T) probeVariable() string {
 	if t.Has(tiers.Mounts) {
-		return "PROBE=/oz0/init"
+		return "PROBE=/oz0/node"
 	}
 	return "PROBE=" + t.host.Program()
 }

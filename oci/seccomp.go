@@ -89,9 +89,18 @@ func Seccomp(ptrace bool) *specs.LinuxSeccomp {
 		// SCTP, DCCP, MPTCP and the like have higher numbers.
 		rules = append(rules, allow("socket", equal(0, family), specs.LinuxSeccompArg{Index: 2, Value: protoUDP, Op: specs.OpLessEqual}))
 	}
-	for _, arg := range anyBut(1, []uint32{tiocsti, tioclinux}, 31, 0) {
-		rules = append(rules, allow("ioctl", arg))
+	// The kernel ignores a request's high bits, so these two do as well. On our tiers the first rule
+	// that matches decides. runc drops them for repeating the default, and has only the ranges.
+	for _, request := range []uint32{tiocsti, tioclinux} {
+		rules = append(rules, specs.LinuxSyscall{Names: []string{"ioctl"}, Action: specs.ActErrno, Args: []specs.LinuxSeccompArg{masked(1, 0xffffffff, request)}})
 	}
+	rules = append(rules,
+		allow("ioctl", specs.LinuxSeccompArg{Index: 1, Value: tiocsti, Op: specs.OpLessThan}),
+		allow("ioctl", equal(1, tiocsti+1)),
+		allow("ioctl", masked(1, 0xfffffffc, tiocsti+2)),
+		allow("ioctl", masked(1, 0xfffffffc, tiocsti+6)),
+		allow("ioctl", specs.LinuxSeccompArg{Index: 1, Value: tioclinux, Op: specs.OpGreaterThan}),
+	)
 	if ptrace {
 		rules = append(rules, specs.LinuxSyscall{Names: []string{"ptrace", "process_vm_readv", "process_vm_writev"}, Action: specs.ActAllow})
 	}
@@ -116,20 +125,4 @@ func equal(index uint, value uint64) specs.LinuxSeccompArg {
 
 func masked(index uint, mask, value uint32) specs.LinuxSeccompArg {
 	return specs.LinuxSeccompArg{Index: index, Value: uint64(mask), ValueTwo: uint64(value), Op: specs.OpMaskedEqual}
-}
-
-// anyBut returns conditions of which one holds unless the argument's low 32 bits are among values.
-// "Not equal" would not do: the kernel ignores the high bits, and it would not. Nor would a denying
-// rule, as runtimes disagree on which of two rules wins. The values agree on the bits in known.
-func anyBut(index uint, values []uint32, bit int, known uint32) []specs.LinuxSeccompArg {
-	if bit < 0 {
-		return nil
-	}
-	mask := uint32(1) << bit
-	set := slices.DeleteFunc(slices.Clone(values), func(v uint32) bool { return v&mask == 0 })
-	unset := slices.DeleteFunc(slices.Clone(values), func(v uint32) bool { return v&mask != 0 })
-	if len(set) > 0 && len(unset) > 0 {
-		return append(anyBut(index, set, bit-1, known|mask), anyBut(index, unset, bit-1, known|mask)...)
-	}
-	return append(anyBut(index, values, bit-1, known), masked(index, known|mask, (values[0]^mask)&(known|mask)))
 }

@@ -1,4 +1,7 @@
-// Command oz0-node runs and manages this machine's sandboxes. It is also the init inside each of them.
+// Command oz0-node runs and manages this machine's sandboxes.
+//
+//go:debug containermaxprocs=0
+//go:debug updatemaxprocs=0
 package main
 
 import (
@@ -8,8 +11,10 @@ import (
 	"oz0/cmd/internal/cli"
 	"oz0/conformance"
 	"oz0/runtime/container"
+	"oz0/runtime/egress"
 	"oz0/runtime/guest"
 	"oz0/runtime/protect"
+	"oz0/runtime/text"
 	"oz0/seatbelt"
 )
 
@@ -18,12 +23,11 @@ func main() {
 	seatbelt.Dispatch()
 	conformance.Dispatch()
 	container.Dispatch()
-	if len(os.Args) > 1 && os.Args[1] == protect.HookCommand {
-		if err := protect.RunHook(os.Args[2:]); err != nil {
-			fmt.Fprintln(os.Stderr, "oz0-node:", err)
-			os.Exit(cli.Refused)
-		}
-		return
+	switch args := os.Args[1:]; {
+	case len(args) > 0 && args[0] == protect.HookCommand:
+		finish(protect.RunHook(args[1:]))
+	case len(args) == 3 && args[0] == "connect": // ssh's ProxyCommand in a session
+		finish(egress.Connect(os.Getenv("HTTPS_PROXY"), args[1], args[2], os.Stdin, os.Stdout))
 	}
 	root, g := cli.Root("oz0-node", "Run and manage this machine's sandboxes")
 	g.Program, _ = os.Executable()
@@ -33,4 +37,12 @@ func main() {
 	))
 	root.AddCommand(ociCommand(g))
 	cli.Main(root)
+}
+
+func finish(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "oz0-node:", text.Lines(err.Error()))
+		os.Exit(cli.Refused)
+	}
+	os.Exit(0)
 }

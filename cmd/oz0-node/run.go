@@ -8,6 +8,7 @@ import (
 
 	"oz0/cmd/internal/cli"
 	"oz0/runtime/agent"
+	"oz0/runtime/guest"
 	"oz0/runtime/node"
 	"oz0/runtime/session"
 )
@@ -88,6 +89,7 @@ of the node, 126 a command that cannot be run and 127 one that is not found.`,
 		if err != nil {
 			return err
 		}
+		guest.TrimWhenSettled()
 		if *detach {
 			return runDetached(cmd.Context(), n, cfg)
 		}

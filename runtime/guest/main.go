@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"oz0/runtime/egress"
 	"oz0/runtime/text"
 )
 
@@ -35,8 +34,6 @@ func Dispatch() {
 		code, err = runInit(args[2:])
 	case len(args) > 3 && args[1] == "lead":
 		err = lead(args[2], args[3:])
-	case len(args) == 4 && args[1] == "connect":
-		err = egress.Connect(os.Getenv("HTTPS_PROXY"), args[2], args[3], os.Stdin, os.Stdout)
 	default:
 		return
 	}
@@ -74,6 +71,7 @@ func runInit(args []string) (int, error) {
 		return 0, err
 	}
 	// From here signals come by message. One that arrives directly is from the session, and is dropped.
+	TrimWhenSettled()
 	return 0, serve(&Channel{UnixConn: conn}, children)
 }
 

@@ -80,7 +80,7 @@ func fitsBundle(command []string) bool {
 func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
 	files := filepath.Join(l.dir, "etc")
 	mounts := []oci.Mount{
-		{Path: at.init, Source: p.node.program, Access: oci.ReadOnly},
+		{Path: at.program, Source: p.node.program, Access: oci.ReadOnly},
 		{Path: at.files, Source: files, Access: oci.ReadOnly},
 	}
 	if !p.has(tiers.Mounts) {
@@ -101,7 +101,7 @@ func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
 	if l.home != "" {
 		home.Source, home.Access = l.home, oci.Exclusive
 	}
-	mounts = slices.Concat(mounts, []oci.Mount{home, {Path: at.tmp, Access: oci.Scratch}}, p.view.mounts())
+	mounts = slices.Concat(mounts, []oci.Mount{{Path: at.init, Source: p.node.initProgram(), Access: oci.ReadOnly}, home, {Path: at.tmp, Access: oci.Scratch}}, p.view.mounts())
 	if l.etc != "" && !slices.Contains(p.view.writable, "/etc") {
 		mounts = append(mounts, oci.Mount{Path: "/etc", Source: l.etc, Access: oci.ReadOnly})
 	}

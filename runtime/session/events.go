@@ -74,3 +74,8 @@ func (s *Session) endRecord(outcome job.Outcome) error {
 	}
 	return s.record.End(outcome)
 }
+
+// step logs how long the session has taken to get this far.
+func (s *Session) step(name string) {
+	s.plan.node.log.Debug(name, "job", s.id, "after", time.Since(s.started))
+}

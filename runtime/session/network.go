@@ -143,7 +143,7 @@ func (n *network) hostPorts() []uint16 {
 }
 
 func (n *network) environ(at places) []string {
-	env := egress.Env(n.services[0].addr(), n.token, at.init, at.files)
+	env := egress.Env(n.services[0].addr(), n.token, at.program, at.files)
 	for _, s := range n.services {
 		if s.env != nil {
 			env = append(env, s.env(s.addr())...)

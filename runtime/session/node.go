@@ -18,7 +18,7 @@ import (
 // Options say which node to open.
 type Options struct {
 	DataDir string
-	// Program is the oz0-node program, which is also each session's init. By default it is the one
+	// Program is the oz0-node program, which sessions need. By default it is the one
 	// beside the running program, or else the one on PATH.
 	Program string
 	Log     hclog.Logger
@@ -67,8 +67,21 @@ func Open(options Options) (*Node, error) {
 // DataDir is the node's data directory, with links resolved.
 func (n *Node) DataDir() string { return n.dataDir }
 
-// Program is the oz0-node that serves as init.
+// Program is the node's oz0-node.
 func (n *Node) Program() string { return n.program }
+
+// libexec is a path in the installation's private directory.
+func (n *Node) libexec(name string) string {
+	return filepath.Join(filepath.Dir(n.program), "..", "libexec", "oz0", name)
+}
+
+// initProgram is the installation's small init. An oz0-node that stands alone serves as its own.
+func (n *Node) initProgram() string {
+	if path, err := filepath.EvalSymlinks(n.libexec("oz0-init")); err == nil {
+		return path
+	}
+	return n.program
+}
 
 func canonical(path string) (string, error) {
 	path, err := filepath.Abs(path)

@@ -180,9 +180,9 @@ func within[T int64 | float64](name string, bound, asked T) (T, error) {
 
 // places are the session's own paths, as it sees them.
 type places struct {
-	home, tmp string
-	init      string
-	files     string // read-only, written by the node
+	home, tmp     string
+	init, program string // the second is oz0-node
+	files         string // read-only, written by the node
 }
 
 // ownRoot holds our own paths in a session. No host path is granted there.
@@ -190,10 +190,10 @@ const ownRoot = "/oz0"
 
 func (p *plan) places(bundleDir, home string) places {
 	if p.has(tiers.Mounts) {
-		return places{home: ownRoot + "/home", tmp: "/tmp", init: ownRoot + "/init", files: ownRoot + "/etc"}
+		return places{home: ownRoot + "/home", tmp: "/tmp", init: ownRoot + "/init", program: ownRoot + "/node", files: ownRoot + "/etc"}
 	}
 	return places{
 		home: cmp.Or(home, filepath.Join(bundleDir, "home")), tmp: filepath.Join(bundleDir, "tmp"),
-		init: p.node.program, files: filepath.Join(bundleDir, "etc"),
+		init: p.node.program, program: p.node.program, files: filepath.Join(bundleDir, "etc"),
 	}
 }

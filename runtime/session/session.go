@@ -160,7 +160,9 @@ func (s *Session) supervise() {
 		<-s.main.done
 	}
 	result, err := s.main.result, s.main.err
+	s.step("command ended")
 	exit := s.shutDown()
+	s.step("runtime ended")
 	if s.guard != nil {
 		if loss, ok := errors.AsType[*protect.LostError](s.guard.Check()); ok {
 			s.protectionLost(loss)
@@ -190,6 +192,7 @@ func (s *Session) supervise() {
 		result.Code = failureCode
 	}
 	s.result, s.err = result, errors.Join(err, s.endRecord(job.Outcome{Code: result.Code, Signal: result.Signal, Reason: result.Reason}))
+	s.step("cleared up")
 	s.emit(Ended, result.Reason)
 	close(s.done)
 }

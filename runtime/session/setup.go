@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,8 +17,7 @@ import (
 // the AppArmor profiles, where they are needed; otherwise the report holds the commands for that.
 func (n *Node) Setup(ctx context.Context, progress io.Writer) (*Report, error) {
 	if slices.ContainsFunc(n.tiers, func(t tiers.Tier) bool { return t.Name() == tiers.GVisor }) {
-		libexec := filepath.Join(filepath.Dir(n.program), "..", "libexec", "oz0", "gvisor")
-		if err := gvisor.Install(ctx, n.dataDir, libexec, progress); err != nil {
+		if err := gvisor.Install(ctx, n.dataDir, n.libexec("gvisor"), progress); err != nil {
 			return nil, err
 		}
 	}

@@ -59,6 +59,7 @@ func (n *Node) Start(ctx context.Context, cfg Config) (*Session, error) {
 		}
 		return nil, errors.Join(err, s.sandbox.run(), s.host.run(), s.endRecord(outcome))
 	}
+	s.step("command started")
 	s.emit(Started, string(p.tier.Name()))
 	go s.supervise()
 	return s, nil
@@ -199,10 +200,12 @@ func (s *Session) launch(ctx context.Context, l layout) (_ *booted, err error) {
 		return nil, err
 	}
 	s.runtime = runtime
+	s.step("launched")
 	s.sandbox.push(func() error { _ = s.shutDown(); return nil })
 
 	listeners, err := s.awaitReady(ctx)
 	if err == nil {
+		s.step("ready")
 		err = runtime.Started()
 	}
 	if s.guard != nil && err == nil {
