@@ -24,7 +24,7 @@ type ports struct {
 
 // client is a connection from inside the session.
 type client struct {
-	plain
+	net.Conn
 	sent func() // all its bytes are with the node
 }
 
@@ -79,7 +79,7 @@ func (p *ports) accept(l net.Listener, port uint16, waiting chan<- client) {
 			time.Sleep(50 * time.Millisecond) // out of descriptors, until a connection ends
 			continue
 		}
-		waiting <- client{plain{conn.(*net.TCPConn)}, p.sending.Begin()}
+		waiting <- client{conn, p.sending.Begin()}
 		if p.control.Send(Message{Kind: Want, Port: port}) != nil {
 			return
 		}
@@ -94,10 +94,9 @@ func (p *ports) join(port uint16, stream *net.UnixConn) {
 		conn.Close()
 		return
 	}
-	node := plain{stream}
-	go relay.Join(conn, node, func() error {
+	go relay.Join(conn.Conn, stream, func() error {
 		defer conn.sent()
-		return p.sending.Copy(node, conn)
+		return p.sending.Copy(stream, conn.Conn)
 	})
 }
 
@@ -111,13 +110,5 @@ func dial(port uint16, stream *net.UnixConn) {
 		stream.Close()
 		return
 	}
-	relay.Pipe(plain{conn.(*net.TCPConn)}, plain{stream})
-}
-
-// plain keeps the relay from splicing, which under gVisor is slower than copying.
-type plain struct{ halfCloser }
-
-type halfCloser interface {
-	net.Conn
-	CloseWrite() error
+	relay.Pipe(conn, stream)
 }

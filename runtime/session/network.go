@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 
 	"oz0/runtime/egress"
 	"oz0/runtime/egress/relay"
@@ -239,6 +240,9 @@ func openStream(control *guest.Channel, kind guest.Kind, port uint16) (*net.Unix
 		return nil, err
 	}
 	defer theirs.Close()
+	// Each wake-up across gVisor's boundary is dear, so it should move a lot. The kernel caps this at wmem_max.
+	const buffer = 4 << 20
+	_ = errors.Join(ours.SetWriteBuffer(buffer), syscall.SetsockoptInt(int(theirs.Fd()), syscall.SOL_SOCKET, syscall.SO_SNDBUF, buffer))
 	if err := control.Send(guest.Message{Kind: kind, Port: port}, theirs); err != nil {
 		return nil, errors.Join(net.ErrClosed, ours.Close())
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	stallTime = 2 * time.Second
+	stallTime = 10 * time.Second // a slow reader takes this long to make room in buffers of megabytes
 	flushTime = time.Minute
 )
 
@@ -27,7 +27,9 @@ func (b *Backlog) Begin() (end func()) {
 }
 
 // Copy is the package's Copy, from a client that is counted.
-func (b *Backlog) Copy(dst, client net.Conn) error { return Copy(dst, watchedConn{client, b}) }
+func (b *Backlog) Copy(dst, client net.Conn) error {
+	return copyInTurns(dst, client, func() { b.moves.Add(1) })
+}
 
 // Watch returns body, whose reads then count as progress.
 func (b *Backlog) Watch(body io.ReadCloser) io.ReadCloser { return watchedBody{body, b} }
@@ -43,21 +45,12 @@ func (b *Backlog) Flush() {
 	}
 }
 
-func (b *Backlog) read(r io.Reader, p []byte) (int, error) {
-	defer b.moves.Add(1)
-	return r.Read(p)
-}
-
-type watchedConn struct {
-	net.Conn
-	backlog *Backlog
-}
-
-func (c watchedConn) Read(p []byte) (int, error) { return c.backlog.read(c.Conn, p) }
-
 type watchedBody struct {
 	io.ReadCloser
 	backlog *Backlog
 }
 
-func (b watchedBody) Read(p []byte) (int, error) { return b.backlog.read(b.ReadCloser, p) }
+func (b watchedBody) Read(p []byte) (int, error) {
+	defer b.backlog.moves.Add(1)
+	return b.ReadCloser.Read(p)
+}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	bufferSize = 64 << 10 // larger writes stall gVisor's loopback
+	bufferSize = 64 << 10
 	busyRead   = 16 << 10 // a read this large marks a stream as busy
 
 	// A splice holds a 1 MiB pipe, even while idle, and past 64 MiB Linux shrinks every new pipe of that user.
@@ -46,18 +46,22 @@ func Join(a, b net.Conn, forward func() error) {
 }
 
 // Copy is one direction of Pipe.
-func Copy(dst, src net.Conn) error {
+func Copy(dst, src net.Conn) error { return copyInTurns(dst, src, func() {}) }
+
+// copyInTurns calls moved after each read and each turn of splicing.
+func copyInTurns(dst, src net.Conn, moved func()) error {
 	buf := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buf)
 	for {
 		n, err := src.Read(buf[:])
-		if n > 0 {
+		if moved(); n > 0 {
 			if _, err := dst.Write(buf[:n]); err != nil {
 				return err
 			}
 		}
 		if n >= busyRead && err == nil {
 			err = splice(dst, src)
+			moved()
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -68,8 +72,7 @@ func Copy(dst, src net.Conn) error {
 	}
 }
 
-// splice takes one turn, and returns io.EOF if src ended in it. Other kinds of connection get no turn, so
-// wrapping one in a struct keeps Pipe to plain 64 KiB copies.
+// splice takes one turn, and returns io.EOF if src ended in it. Other kinds of connection get no turn.
 func splice(dst, src net.Conn) error {
 	defer splices.Add(-1)
 	if splices.Add(1) > maxSplices || !isBare(dst) || !isBare(src) {
