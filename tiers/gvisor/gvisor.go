@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -89,6 +90,10 @@ func flags(bundle *oci.Bundle) []string {
 		"--gofer-network-namespace=new",    // the shared one is a mount that outlives the session
 		"--tcp-delayed-ack=disabled",       // delayed ACKs stall large writes on loopback
 		"--host-settings=ignore",
+	}
+	// The sentry keeps up to four descriptors for each cached name, and fails opens when it has none left.
+	if files := (syscall.Rlimit{}); syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
+		args = append(args, fmt.Sprint("--dcache=", min(files.Max/6, 30_000)))
 	}
 	spec := bundle.Spec
 	if oci.Unshares(spec, specs.NetworkNamespace) {
