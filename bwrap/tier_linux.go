@@ -156,5 +156,10 @@ func (p *process) Reprotect(path string) error { return p.remount(path) }
 
 func (p *process) remount(paths ...string) error {
 	<-p.known
+	select {
+	case <-p.Done(): // the ID may belong to another process by now
+		return os.ErrProcessDone
+	default:
+	}
 	return remountReadOnly(p.init, paths)
 }

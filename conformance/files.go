@@ -82,6 +82,9 @@ func fileCases() []Case {
 			}
 			t.Equal("output", t.Open().Do(script), "ran\nhere")
 		}},
+		{Name: "tools/zsh-here-document", Guarantee: Tools, Tools: []string{"zsh"}, Run: func(t *T) {
+			t.Equal("output", t.Open().Do("zsh -fc 'cat <<EOF\nhere\nEOF'"), "here")
+		}},
 		{Name: "tools/paths-through-links", Guarantee: Tools, Run: func(t *T) {
 			t.Host(`mkdir ../dots "../odd [dir] \"'"; echo read > ../dots/rc; ln -s dots/rc ../rc; ln -s work ../link`)
 			t.Config.Workdir, t.Config.Read, t.Config.Write = t.Root+"/link", []string{t.Root + "/rc"}, []string{t.Root + `/odd [dir] "'`}

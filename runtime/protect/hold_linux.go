@@ -52,15 +52,14 @@ func (p *Plan) Hold(journal string) (*Guard, error) {
 func (g *Guard) hold(e Entry) error {
 	dir, name := filepath.Dir(e.Path), filepath.Base(e.Path)
 	parent, err := g.parents.open(dir)
-	if errors.Is(err, fs.ErrNotExist) && !slices.Contains(g.claimed, dir) {
-		return fmt.Errorf("protecting %s: %w", e.Path, err)
-	} else if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) && slices.Contains(g.claimed, dir) {
 		g.claimed = append(g.claimed, e.Path)
 		return nil // the parent could not be made, by us or by the session
-	} else if err != nil {
-		return fmt.Errorf("protecting %s: %w", e.Path, err)
 	}
-	if err := claim(parent, name); err != nil {
+	if err == nil {
+		err = claim(parent, name)
+	}
+	if err != nil {
 		return fmt.Errorf("protecting %s: %w", e.Path, err)
 	}
 	g.claimed = append(g.claimed, e.Path)

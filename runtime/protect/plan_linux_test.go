@@ -124,7 +124,7 @@ func TestWatchTellsAReplacementFromTampering(t *testing.T) {
 			}
 			t.Cleanup(func() { f.Close() })
 		}, "written before"},
-		"linked":    {func(t *testing.T, config string) { _ = os.Link(config, config+".alias") }, "hard link"},
+		"linked":    {func(_ *testing.T, config string) { _ = os.Link(config, config+".alias") }, "hard link"},
 		"new hooks": {func(t *testing.T, config string) { git(t, filepath.Dir(config), "config", "core.hooksPath", "mine") }, "sets core.hookspath"},
 	} {
 		t.Run(name, func(t *testing.T) {

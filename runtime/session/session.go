@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -41,6 +42,7 @@ type Session struct {
 	runtimeLog    func() string
 	control       *guest.Channel
 	main          *Process
+	leaving       atomic.Bool // the main command has ended
 
 	mu       sync.Mutex
 	record   *job.Job // begun only when there is something to keep
@@ -161,6 +163,7 @@ func (s *Session) supervise() {
 	}
 	result, err := s.main.result, s.main.err
 	s.step("command ended")
+	s.leaving.Store(true)
 	exit := s.shutDown()
 	s.step("runtime ended")
 	if s.guard != nil {

@@ -253,7 +253,13 @@ func (s *Session) awaitReady(ctx context.Context) ([]*os.File, error) {
 func (s *Session) watch() error {
 	var restore func(string) error
 	if r, ok := s.runtime.(tiers.Reprotector); ok {
-		restore = r.Reprotect
+		restore = func(path string) error {
+			// A sandbox on its way out can mount nothing, and has nothing left that would write.
+			if err := r.Reprotect(path); !s.leaving.Load() {
+				return err
+			}
+			return nil
+		}
 	}
 	runtime := s.runtime
 	return s.guard.Watch(restore, func(path string) {
