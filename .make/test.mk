@@ -17,7 +17,8 @@ deps:
 
 lint:
 	$(TEST_ENV) GOFLAGS="$$GOFLAGS -trimpath" golangci-lint run --build-tags netgo,osusergo ./...
-	for arch in arm64 amd64; do GOOS=darwin GOARCH=$$arch CGO_ENABLED=0 go vet -trimpath ./... || exit; done
+	GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 go vet -trimpath ./...
+	GOOS=darwin GOARCH=amd64 CGO_ENABLED=0 go vet -trimpath ./seatbelt # the one package that differs by architecture
 
 # Started by root, it runs everything again as an ordinary user, but for the tests that need the module cache.
 test-go: build

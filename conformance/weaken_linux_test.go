@@ -115,10 +115,11 @@ func TestAWeakerSpecFailsACase(t *testing.T) {
 		{"the key's directory is shown", showNeighbours, "keys/file", "not denied", every},
 		{"no signals", dropCall("kill"), "streams/stop-is-a-signal-first", "the end", every},
 		{"no ioctls", dropCall("ioctl"), "terminal/own-pty", "operation not permitted", every},
-		{"nothing can end a daemon", func(s *specs.Spec) {
-			dropNamespace(specs.PIDNamespace)(s)
-			dropCall("kill")(s)
-		}, "lifetime/daemon-ends-with-the-command", "the daemon", host},
+		{"the first process reaps nothing", func(s *specs.Spec) {
+			s.Process.Args = append([]string{"/bin/sh", "-c", `"$@" & exec sleep 20`, "sh"}, s.Process.Args...)
+			dropCall("prctl")(s) // it succeeds and does nothing, so orphans do not come to our init
+			s.Linux.Seccomp.Syscalls = append(s.Linux.Seccomp.Syscalls, specs.LinuxSyscall{Names: []string{"prctl"}, Action: specs.ActErrno, ErrnoRet: new(uint(0))})
+		}, "lifetime/orphans-are-reaped", "exit 1", host},
 		{"no limits", func(s *specs.Spec) { s.Linux.Resources, s.Process.Rlimits = nil, nil }, "limits/memory", "", every},
 	}
 	node, cases := sessiontest.Node(t), conformance.Cases()

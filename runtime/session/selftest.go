@@ -67,7 +67,7 @@ func (n *Node) selfTest(ctx context.Context, tier tiers.Tier) error {
 	s, err := alone.Start(ctx, Config{
 		Tier: tier.Name(), Workdir: work, Stderr: &output, bare: true, Env: []string{"SHUT=" + shut.Addr().String()},
 		Services: []Service{{Name: "self-test", Env: func(addr string) []string { return []string{"OPEN=" + addr} }, Serve: note(&reachedOpen)}},
-		Command:  []string{"/bin/sh", "-c", selfTestScript, (&plan{node: alone, tier: tier}).places("", "").init},
+		Command:  []string{"/bin/sh", "-c", selfTestScript, (&plan{node: alone, tier: tier}).places("", "").program},
 	})
 	if err != nil {
 		return err
