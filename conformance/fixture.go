@@ -35,6 +35,7 @@ type T struct {
 	host     *session.Node
 	node     *session.Node
 	control  bool
+	expected bool
 	denials  int
 	status   Status
 	detail   string
@@ -90,6 +91,12 @@ func (t *T) Fatalf(format string, args ...any) { t.end(Fail, fmt.Sprintf(format,
 
 // Unavailable skips the case for something that the host lacks.
 func (t *T) Unavailable(why string) { t.end(Skip, why) }
+
+// RightlyRefused skips a case that has seen the node refuse what this host cannot enforce.
+func (t *T) RightlyRefused(why string) {
+	t.expected = true
+	t.end(Skip, "this host cannot enforce it, and the node refused: "+why)
+}
 
 // Check fails the case on an error.
 func (t *T) Check(err error) {

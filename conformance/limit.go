@@ -42,7 +42,7 @@ func enforced(run func(*T)) func(*T) {
 			if _, statErr := os.Stat(t.Work + "/ran"); statErr == nil || problem.Fix == "" || report.Limits.State == session.Ready {
 				t.Fatalf("want a refusal with a fix, nothing run and check to agree; got %v, and check says %s", err, report.Limits.State)
 			}
-			return
+			t.RightlyRefused(problem.Cause)
 		}
 		t.Check(err)
 		_, err = s.Wait(t.Ctx)

@@ -31,14 +31,14 @@ func ptraceCases() []Case {
 
 // askForPtrace gives the case an agent with sandbox.ptrace, and reports whether this host allows
 // it. Where it does not, the session must be refused for the reason that check gives.
-func (t *T) askForPtrace() bool {
+func (t *T) askForPtrace() {
 	file := t.Root + "/tracer.yaml"
 	t.Check(os.WriteFile(file, []byte("name: tracer\nversion: 1.0.0\ndescription: Traces.\ncommand: [sh]\nsandbox: {ptrace: true}\n"), 0o644))
 	var err error
 	t.Config.Agent, err = agent.Load(file, t.Data)
 	t.Check(err)
 	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); t.Has(tiers.OwnKernel) || string(scope) >= "1" {
-		return true
+		return
 	}
 	report, err := t.Node().Check(t.Ctx)
 	t.Check(err)
@@ -47,13 +47,11 @@ func (t *T) askForPtrace() bool {
 		t.Fatalf("check allows ptrace with a ptrace_scope of 0")
 	}
 	t.Refused("sandbox.ptrace", "ptrace_scope", found.Cause, found.Fix)
-	return false
+	t.RightlyRefused(found.Cause)
 }
 
 func traceChildren(t *T) {
-	if !t.askForPtrace() {
-		return
-	}
+	t.askForPtrace()
 	box := t.Open()
 	box.Do(straceChild)
 	box.Do(gdbChild)
@@ -64,9 +62,7 @@ func traceChildren(t *T) {
 }
 
 func onlyFilterWidens(t *T) {
-	if !t.askForPtrace() {
-		return
-	}
+	t.askForPtrace()
 	bundle := func() (spec specs.Spec) {
 		t.Config.Command = []string{"true"}
 		t.Check(t.Node().WriteBundle(t.Root+"/bundle", t.Config))

@@ -31,7 +31,7 @@ func onEveryTier(t *testing.T, parallel bool, cases ...Case) {
 					t.Parallel()
 				}
 				switch result := RunCase(t.Context(), node, tier, c); {
-				case result.Undeclared, result.Status == Skip && (os.Getenv("CI") == "" || runtime.GOOS != "linux"):
+				case result.Expected, result.Status == Skip && (os.Getenv("CI") == "" || runtime.GOOS != "linux"):
 					t.Skip(result.Detail)
 				case result.Status != Pass:
 					t.Fatal(result.Detail)

@@ -86,8 +86,8 @@ type Result struct {
 	Status    Status        `json:"status"`
 	Detail    string        `json:"detail,omitempty"` // why it failed or was skipped
 	Duration  time.Duration `json:"duration_ns"`
-	// Undeclared is set when the skip is for a feature that the tier does not declare.
-	Undeclared bool `json:"undeclared,omitempty"`
+	// Expected is set when the skip is for a feature that the tier does not declare, or that the node refused.
+	Expected bool `json:"expected,omitempty"`
 }
 
 const (
@@ -105,7 +105,7 @@ func RunCase(ctx context.Context, node *session.Node, tier tiers.Tier, c Case) (
 	}
 	for _, feature := range needs {
 		if !tier.Features().Has(feature) {
-			result.Status, result.Detail, result.Undeclared = Skip, fmt.Sprintf("the tier does not declare %s", feature), true
+			result.Status, result.Detail, result.Expected = Skip, fmt.Sprintf("the tier does not declare %s", feature), true
 			return result
 		}
 	}
@@ -129,7 +129,7 @@ func RunCase(ctx context.Context, node *session.Node, tier tiers.Tier, c Case) (
 		running.Go(cleanup)
 		running.Wait()
 	}
-	result.Status, result.Detail, result.Duration = t.status, t.detail, time.Since(started)
+	result.Status, result.Detail, result.Expected, result.Duration = t.status, t.detail, t.expected, time.Since(started)
 	if result.Status == Pass && control {
 		if result.Status = Open; t.denials == 0 {
 			result.Status, result.Detail = Fail, "the control checked no denial"

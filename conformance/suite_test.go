@@ -16,7 +16,7 @@ func TestSuite(t *testing.T) {
 			t.Run(string(tier.Name())+"/"+c.Name, func(t *testing.T) {
 				t.Parallel()
 				switch result := conformance.RunCase(t.Context(), node, tier, c); {
-				case result.Undeclared:
+				case result.Expected:
 					t.Skip(result.Detail)
 				case result.Status == conformance.Fail, result.Status == conformance.Skip:
 					t.Fatal(result.Detail)

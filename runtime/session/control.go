@@ -135,7 +135,7 @@ func (r *Remote) Exec(ctx context.Context, c Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return startProcess(ctx, channel, c, false)
+	return startProcess(ctx, channel, c, false, &view{system: systemDirs})
 }
 
 // Status is Session.Status.

@@ -15,12 +15,14 @@ import (
 )
 
 // hiddenHint says what to grant when a command that the session cannot find is there on the host.
-func hiddenHint(name string, why syscall.Errno) string {
+func hiddenHint(name string, why syscall.Errno, v *view) string {
+	if strings.Contains(name, "/") && !filepath.IsAbs(name) {
+		name = filepath.Join(v.workdir, name)
+	}
 	path, err := exec.LookPath(name)
 	if why != syscall.ENOENT || err != nil {
 		return ""
 	}
-	cwd, _ := os.Getwd()
 	var flags []string
 	for _, program := range []string{path, interpreter(path)} {
 		spelt, _ := filepath.Abs(program)
@@ -29,7 +31,7 @@ func hiddenHint(name string, why syscall.Errno) string {
 			continue
 		}
 		for _, file := range []string{resolved, spelt} {
-			if dir := installationOf(file); !covers(append([]string{cwd}, systemDirs...), file) && !slices.Contains(flags, "--read "+text.Shell(dir)) {
+			if dir := installationOf(file); !v.shows(file) && !slices.Contains(flags, "--read "+text.Shell(dir)) {
 				flags = append(flags, "--read "+text.Shell(dir))
 			}
 		}

@@ -26,7 +26,8 @@ var umask = sync.OnceValue(func() int {
 })
 
 // startProcess runs c on a channel that leads to a session's init. It takes over the channel.
-func startProcess(ctx context.Context, channel *guest.Channel, c Command, main bool) (_ *Process, err error) {
+// v is as much as is known of what the session sees.
+func startProcess(ctx context.Context, channel *guest.Channel, c Command, main bool, v *view) (_ *Process, err error) {
 	p := &Process{channel: channel, streams: &streams{}, done: make(chan struct{})}
 	defer func() {
 		if err != nil {
@@ -57,7 +58,7 @@ func startProcess(ctx context.Context, channel *guest.Channel, c Command, main b
 	case err != nil:
 		return nil, errors.Join(ErrCrashed, ctx.Err())
 	case reply.Kind != guest.Running:
-		return nil, &CommandError{Name: c.Args[0], Err: reply.Errno, Hint: hiddenHint(c.Args[0], reply.Errno)}
+		return nil, &CommandError{Name: c.Args[0], Err: reply.Errno, Hint: hiddenHint(c.Args[0], reply.Errno, v)}
 	}
 	go p.follow(c.Terminal)
 	return p, nil

@@ -130,7 +130,7 @@ func (s *Session) spawn(ctx context.Context, c Command, main bool) (*Process, er
 	if err != nil {
 		return nil, fmt.Errorf("job %s: %w", s.id, ErrNotRunning)
 	}
-	return startProcess(ctx, &guest.Channel{UnixConn: conn}, c, main)
+	return startProcess(ctx, &guest.Channel{UnixConn: conn}, c, main, s.plan.view)
 }
 
 func (s *Session) readControl(handle func(guest.Message)) {
