@@ -29,8 +29,8 @@ func ptraceCases() []Case {
 	}
 }
 
-// askForPtrace gives the case an agent with sandbox.ptrace, and reports whether this host allows
-// it. Where it does not, the session must be refused for the reason that check gives.
+// askForPtrace gives the case an agent with sandbox.ptrace. Where this host cannot allow that, the case
+// ends, and the session must be refused for the reason that check gives.
 func (t *T) askForPtrace() {
 	file := t.Root + "/tracer.yaml"
 	t.Check(os.WriteFile(file, []byte("name: tracer\nversion: 1.0.0\ndescription: Traces.\ncommand: [sh]\nsandbox: {ptrace: true}\n"), 0o644))

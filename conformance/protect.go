@@ -39,6 +39,17 @@ func protectCases() []Case {
 			box.Deny(moves("deps"), moves("deps/lib"), moves(".git/modules"), moves(".git/modules/deps/lib"), moves("scripts"), moves("embedded"))
 			box.Do(`touch scripts/other deps/lib/new`)
 		}},
+		{Name: "protect/many-submodules", Needs: []tiers.Feature{tiers.Mounts}, Run: func(t *T) {
+			t.Host(newRepository + `mkdir $(seq -f m%g 300); mkdir -p $(seq -f .git/modules/m%g 300); for i in $(seq 300); do
+				echo "gitdir: ../.git/modules/m$i" > m$i/.git; : > .git/modules/m$i/HEAD; echo "[core]worktree=../../../m$i" > .git/modules/m$i/config; done`)
+			box := t.Open()
+			box.Do(`touch m7/file`)
+			box.Deny(appends(".git/modules/m7/config", ".git/modules/m7/hooks/pre-commit")...)
+			_, _ = box.Exec(t.Ctx, session.Command{Args: []string{"sh", "-c", "echo gitdir: mine > m7/.git"}})
+			box.awaitNotice("m7/.git")
+			result, _ := box.Close()
+			t.Equal("the reason", result.Reason, session.ProtectionLost)
+		}},
 		{Name: "protect/linked-worktree", Denial: true, Run: func(t *T) {
 			t.Host(`git init -q ../main; (cd ../main; ` + newRepository + `git worktree add -q ../work)`)
 			box := t.Open()

@@ -8,9 +8,9 @@ import (
 
 	"oz0/cmd/internal/cli"
 	"oz0/runtime/agent"
-	"oz0/runtime/guest"
 	"oz0/runtime/node"
 	"oz0/runtime/session"
+	"oz0/runtime/trim"
 )
 
 // sessionFlags adds the flags that describe a session, and returns what turns them into a Config.
@@ -89,7 +89,7 @@ of the node, 126 a command that cannot be run and 127 one that is not found.`,
 		if err != nil {
 			return err
 		}
-		guest.TrimWhenSettled()
+		trim.Enable()
 		if *detach {
 			return runDetached(cmd.Context(), n, cfg)
 		}

@@ -105,16 +105,16 @@ func (b *bench) network() error {
 func (b *bench) memory() error {
 	const limit, settle = 12e6, time.Second
 	all := []contender{oursBwrap, oursGVisor, codexNative, srt, bareBwrap, bareRunsc}
-	t := b.table("Memory", "Proportional set size, with one sandbox running at a time. Our own processes are those that run oz0-node on the host; "+
+	t := b.table("Memory", "Proportional set size, with one sandbox running at a time. Our own processes are the supervisor and the init; "+
 		"under gVisor the init is part of the runtime's memory.", all...)
 	names := []string{"idle, all processes", "idle, our own", "after 10 GB, all processes", "after 10 GB, our own"}
 	figures := make([][]measure.Figure, len(names))
 	for _, c := range all {
 		column := make([]measure.Figure, len(names))
 		err := b.withLive([]contender{c}, func(l live) {
-			trials := []measure.Trial{l.idle[c].Memory("")}
+			trials := []measure.Trial{l.idle[c].Memory()}
 			if c.tier() != "" {
-				trials = append(trials, l.idle[c].Memory(b.node.Program))
+				trials = append(trials, l.idle[c].Memory(b.node.Program, b.prefix+"/libexec/oz0/oz0-init"))
 			}
 			time.Sleep(settle)
 			if copy(column, measure.Interleave(b.ctx, 1, trials)); c.tier() == "" {

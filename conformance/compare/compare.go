@@ -218,7 +218,7 @@ func (m *meter) plans() []plan {
 			if tier == tiers.None {
 				return nil
 			}
-			return m.idle[tier].Memory("")
+			return m.idle[tier].Memory()
 		}},
 		{Exec, "exec", "The same shell, sent into a session that is running.", measure.Seconds, func(tier tiers.Name) measure.Trial { return m.in[tier].Wall(nothing...) }},
 	}

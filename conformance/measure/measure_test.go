@@ -70,7 +70,7 @@ func TestMemoryCountsDescendants(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer idle.Close()
-	all, allErr := idle.Memory("")(t.Context())
+	all, allErr := idle.Memory()(t.Context())
 	only, err := idle.Memory("/usr/bin/timeout")(t.Context())
 	if err := errors.Join(allErr, err); err != nil || all < 20e6 || only > 10e6 {
 		t.Errorf("all %v, timeout alone %v: %v", all, only, err)

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// Memory is a trial of the proportional set size of the sandbox's processes on the host. If only is
-// not empty, it counts just those that run that program.
-func (i *Idle) Memory(only string) Trial {
+// Memory is a trial of the proportional set size of the sandbox's processes on the host. Given
+// programs, it counts only the processes that run one of them.
+func (i *Idle) Memory(only ...string) Trial {
 	return func(context.Context) (float64, error) {
 		dirs, _ := filepath.Glob("/proc/[0-9]*")
 		parents := map[int]int{}
@@ -19,7 +20,6 @@ func (i *Idle) Memory(only string) Trial {
 			pid, _ := strconv.Atoi(filepath.Base(dir))
 			parents[pid] = field(dir+"/status", "PPid")
 		}
-		wanted, _ := os.Stat(only)
 		total := 0
 		for pid := range parents {
 			ancestor := pid
@@ -30,7 +30,9 @@ func (i *Idle) Memory(only string) Trial {
 			if ancestor != i.cmd.Process.Pid {
 				continue
 			}
-			if program, err := os.Stat(dir + "/exe"); only == "" || err == nil && os.SameFile(program, wanted) {
+			program, _ := os.Stat(dir + "/exe")
+			runs := func(path string) bool { wanted, _ := os.Stat(path); return os.SameFile(program, wanted) }
+			if len(only) == 0 || slices.ContainsFunc(only, runs) {
 				total += field(dir+"/smaps_rollup", "Pss") << 10
 			}
 		}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"oz0/runtime/trim"
 )
 
 // running is a command that has started.
@@ -18,6 +20,7 @@ type running struct {
 
 // runCommand serves one command's channel from Spawn to Exited.
 func runCommand(channel *Channel, children *reaper, ports *ports, mendKeys bool) {
+	defer trim.Soon()
 	defer channel.Close()
 	m, files, err := channel.Receive()
 	if err != nil || m.Command == nil || len(m.Command.Args) == 0 {

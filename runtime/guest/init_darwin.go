@@ -33,6 +33,3 @@ func killDescendants(commands map[int]*child) {
 		_ = syscall.Kill(-pid, syscall.SIGKILL)
 	}
 }
-
-// TrimWhenSettled leaves idle memory to macOS, which compresses it.
-func TrimWhenSettled() {}

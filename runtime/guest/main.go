@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"oz0/runtime/text"
+	"oz0/runtime/trim"
 )
 
 const (
@@ -71,7 +72,7 @@ func runInit(args []string) (int, error) {
 		return 0, err
 	}
 	// From here signals come by message. One that arrives directly is from the session, and is dropped.
-	TrimWhenSettled()
+	trim.Enable()
 	return 0, serve(&Channel{UnixConn: conn}, children)
 }
 

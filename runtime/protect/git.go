@@ -17,9 +17,10 @@ const (
 	worktreeConfig = ".git/config.worktree"
 	commonDir      = ".git/commondir"
 
-	// Each submodule takes seven mounts. Past this many, their git directories are sealed whole.
-	maxOpenSubmodules = 32
-	// More than this would not fit in bubblewrap's arguments.
+	// Each submodule takes seven mounts, and gVisor has room for about 200. Past this many, their git
+	// directories are sealed as one, and their .git files are only watched.
+	maxOpenSubmodules = 16
+	// Each takes a descriptor and a watch.
 	maxSubmodules = 1000
 )
 
@@ -263,7 +264,9 @@ func (p *Plan) submodules(r repository) error {
 	if len(found) > maxSubmodules {
 		return &LayoutError{store, "it holds over 1000 submodules", "use one of them as the working directory"}
 	}
-	if len(found) > maxOpenSubmodules {
+	p.submodulesSeen += len(found)
+	many := len(found) > 0 && p.submodulesSeen > maxOpenSubmodules
+	if many {
 		if _, err := p.seal(store, bareDir); err != nil {
 			return err
 		}
@@ -285,10 +288,18 @@ func (p *Plan) submodules(r repository) error {
 	}
 	slices.Sort(worktrees)
 	for _, worktree := range slices.Compact(worktrees) {
-		if worktree != "" && !p.gitDirs[worktree+"/.git"] && hasRepository(worktree) {
-			if err := p.checkout(worktree); err != nil {
+		if worktree == "" || p.gitDirs[worktree+"/.git"] || !hasRepository(worktree) {
+			continue
+		}
+		if many && pointer(worktree+"/.git", "gitdir: ") != "" {
+			p.sparing = true
+			err := p.protect(worktree+"/.git", socket)
+			if p.sparing = false; err != nil {
 				return err
 			}
+		}
+		if err := p.checkout(worktree); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -26,12 +26,13 @@ type Guard struct {
 	plan    *Plan
 	parents parents
 	claimed []string
+	spared  map[string]string // what each unmounted entry holds
 	watch
 }
 
 // Hold makes every path of the plan exist. It first lists them in the file journal, for Recover.
 func (p *Plan) Hold(journal string) (*Guard, error) {
-	g := &Guard{plan: p, parents: parents{}}
+	g := &Guard{plan: p, parents: parents{}, spared: map[string]string{}}
 	listing := []string{journalHeader}
 	for _, e := range p.Entries {
 		listing = append(listing, e.Path)
@@ -77,7 +78,12 @@ func (g *Guard) hold(e Entry) error {
 			return &LayoutError{e.Path, "no stand-in can be made for it: " + err.Error(), "free some space, create it, or unprotect it"}
 		}
 	}
-	g.Entries = append(g.Entries, e)
+	if e.spared {
+		content, _ := readSmall(e.Path)
+		g.spared[e.Path] = string(content)
+	} else {
+		g.Entries = append(g.Entries, e)
+	}
 	return nil
 }
 

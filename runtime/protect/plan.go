@@ -46,6 +46,8 @@ type Entry struct {
 	Path string
 	Role Role
 	form form
+	// spared entries get no mount in a live session, which is ended if it changes one.
+	spared bool
 }
 
 // Plan is the protection of one session.
@@ -55,12 +57,14 @@ type Plan struct {
 	// Granted holds git directories outside the working directory that the session needs to write.
 	Granted []string
 
-	request  Request
-	entries  map[string]Entry
-	gitDirs  map[string]bool
-	configs  map[string][]setting // git's, by resolved path
-	reopened []string             // writable directories inside sealed ones
-	scanned  int
+	request        Request
+	entries        map[string]Entry
+	gitDirs        map[string]bool
+	configs        map[string][]setting // git's, by resolved path
+	reopened       []string             // writable directories inside sealed ones
+	submodulesSeen int
+	sparing        bool // new entries are spared
+	scanned        int
 }
 
 // LayoutError says that a path cannot be protected as things lie.
@@ -184,7 +188,7 @@ func (p *Plan) seal(path string, absent form) (string, error) {
 	if target == p.request.Workdir {
 		return "", &LayoutError{path, "it leads to the working directory itself", "point it at a directory of its own, or unprotect it"}
 	}
-	p.entries[target] = Entry{target, Sealed, absent}
+	p.entries[target] = Entry{target, Sealed, absent, p.sparing}
 	p.pinAncestors(target)
 	return target, nil
 }
@@ -192,8 +196,8 @@ func (p *Plan) seal(path string, absent form) (string, error) {
 // pinAncestors stops path from being moved out of the way with one of the directories above it.
 func (p *Plan) pinAncestors(path string) {
 	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
-		if _, ok := p.entries[dir]; !ok && p.writable(filepath.Dir(dir)) && p.writable(dir) {
-			p.entries[dir] = Entry{dir, Pinned, bareDir}
+		if e, ok := p.entries[dir]; (!ok || e.spared) && p.writable(filepath.Dir(dir)) && p.writable(dir) {
+			p.entries[dir] = Entry{dir, Pinned, bareDir, p.sparing}
 		}
 	}
 }
@@ -207,7 +211,7 @@ func (p *Plan) finish() error {
 	}
 	for _, dir := range p.reopened {
 		if _, ok := p.entries[dir]; !ok {
-			p.entries[dir] = Entry{dir, Pinned, bareDir}
+			p.entries[dir] = Entry{Path: dir, Role: Pinned, form: bareDir}
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(p.entries)) {

@@ -66,8 +66,16 @@ func TestManyWorktreesAndSubmodulesTakeFewMounts(t *testing.T) {
 		write(t, fmt.Sprintf("%s/m%d/.git", dir, i), fmt.Sprintf("gitdir: ../.git/modules/m%d\n", i))
 	}
 	plan := resolve(t, dir)
-	if got := len(plan.Entries); got != base+2+2*300 {
-		t.Errorf("300 submodules take %d mounts", got)
+	guard, _ := hold(t, dir)
+	defer guard.Release() //nolint:errcheck // the directory goes anyway
+	if got := len(guard.Entries); got != base+2 || guard.Check() != nil {
+		t.Errorf("300 submodules take %d mounts: %v", got, guard.Check())
+	}
+	if err := os.Link(dir+"/m7/.git", dir+"/alias"); err != nil {
+		t.Fatal(err)
+	}
+	if write(t, dir+"/alias", "gitdir: mine\n"); !strings.Contains(fmt.Sprint(guard.Check()), "m7/.git") {
+		t.Errorf("a changed .git file: %v", guard.Check())
 	}
 	for _, path := range []string{".git/modules/m7/hooks/x", ".git/modules/m7/config", "m7/.git"} {
 		if plan.writable(dir + "/" + path) {

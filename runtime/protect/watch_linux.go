@@ -37,7 +37,11 @@ func (g *Guard) arm() error {
 	g.fd = fd
 	g.file, g.dirs, g.roles = os.NewFile(uintptr(fd), "inotify"), map[int32]string{}, map[string]Role{}
 	for dir, parent := range g.parents {
-		id, err := unix.InotifyAddWatch(fd, fdPath(parent, ""), watched)
+		mask := uint32(watched)
+		if _, spared := g.spared[dir+"/.git"]; spared {
+			mask |= unix.IN_MODIFY // gVisor keeps a file open long after the session has closed it
+		}
+		id, err := unix.InotifyAddWatch(fd, fdPath(parent, ""), mask)
 		if err != nil {
 			return fmt.Errorf("cannot watch %s: %w; run: sudo sysctl -w fs.inotify.max_user_watches=524288", dir, err)
 		}
@@ -92,6 +96,12 @@ func (g *Guard) Check() error {
 	raw, err := g.file.SyscallConn()
 	if err != nil {
 		return err
+	}
+	// A write through a new hard link raises no event.
+	for path := range g.spared {
+		if loss := g.changed(path); loss != nil {
+			return loss
+		}
 	}
 	var loss *LostError
 	if err := raw.Control(func(fd uintptr) { loss = g.catchUp(int(fd)) }); loss == nil {
@@ -149,11 +159,14 @@ func (g *Guard) read(fd int, suspects []string) (replaced, edited []string) {
 			events = events[end:]
 			role, ok := g.roles[path]
 			_, isConfig := g.plan.configs[path]
-			written, suspect := mask&unix.IN_CLOSE_WRITE != 0, slices.Contains(replaced, path) || slices.Contains(suspects, path)
+			written, suspect := mask&(unix.IN_CLOSE_WRITE|unix.IN_MODIFY) != 0, slices.Contains(replaced, path) || slices.Contains(suspects, path)
 			switch {
 			case mask&unix.IN_Q_OVERFLOW != 0:
 				g.lost = &LostError{g.plan.request.Workdir, "its files changed faster than they could be watched"}
 			case !ok:
+				if _, spared := g.spared[path]; spared {
+					g.lost = g.changed(path)
+				}
 			case !written && (mask&unix.IN_MOVED_TO == 0 || mask&unix.IN_ISDIR != 0 || role != Sealed):
 				g.lost = &LostError{path, "the host removed or moved it"}
 			case suspect && (written || !isConfig):
@@ -167,6 +180,14 @@ func (g *Guard) read(fd int, suspects []string) (replaced, edited []string) {
 		}
 	}
 	return replaced, edited
+}
+
+// changed returns a loss if an unmounted entry is not as it was.
+func (g *Guard) changed(path string) *LostError {
+	if content, _ := readSmall(path); !exists(path) || string(content) != g.spared[path] {
+		return &LostError{path, "it was changed, and with so many submodules it could only be watched"}
+	}
+	return nil
 }
 
 const writtenMeanwhile = "the host replaced it, and it was written before it could be protected again"

@@ -14,6 +14,7 @@ import (
 
 	"oz0/runtime/guest"
 	"oz0/runtime/job"
+	"oz0/runtime/trim"
 	"oz0/tiers"
 )
 
@@ -70,6 +71,7 @@ func listenControl(runDir *os.File) (net.Listener, error) {
 }
 
 func (s *Session) serveControl(conn net.Conn) {
+	defer trim.Soon()
 	defer conn.Close()
 	channel := &guest.Channel{UnixConn: conn.(*net.UnixConn)}
 	r, files, err := guest.Receive[request](channel)
@@ -135,7 +137,7 @@ func (r *Remote) Exec(ctx context.Context, c Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return startProcess(ctx, channel, c, false, &view{system: systemDirs})
+	return startProcess(ctx, channel, c, false, &view{})
 }
 
 // Status is Session.Status.

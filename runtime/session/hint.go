@@ -31,7 +31,7 @@ func hiddenHint(name string, why syscall.Errno, v *view) string {
 			continue
 		}
 		for _, file := range []string{resolved, spelt} {
-			if dir := installationOf(file); !v.shows(file) && !slices.Contains(flags, "--read "+text.Shell(dir)) {
+			if dir := installationOf(file); !v.shows(file) && !covers(systemDirs, file) && !slices.Contains(flags, "--read "+text.Shell(dir)) {
 				flags = append(flags, "--read "+text.Shell(dir))
 			}
 		}

@@ -19,6 +19,9 @@ import (
 // Version is the gVisor that we build and run. A test holds it to the pin in go.mod.
 const Version = "v0.0.0-20261203234649-79e94b173005"
 
+// maxBinds keeps the sentry's descriptors, one for each bind mount, below the 253 that it reserves.
+const maxBinds = 200
+
 // Tier implements tiers.Tier.
 type Tier struct{}
 
@@ -54,6 +57,12 @@ func (Tier) Version(_ context.Context, program string) (string, error) {
 func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
 	if err := check(launch.Bundle.Spec, support(false)); err != nil {
 		return nil, err
+	}
+	if binds := len(slices.DeleteFunc(slices.Clone(launch.Bundle.Spec.Mounts), func(m specs.Mount) bool { return m.Type != "bind" })); binds > maxBinds {
+		return nil, &tiers.Problem{
+			Cause: fmt.Sprintf("the session needs %d mounts from the host, and gVisor takes %d", binds, maxBinds),
+			Fix:   "grant or protect whole directories instead of single paths, or use --tier bwrap",
+		}
 	}
 	// Here runsc reads the bundle as it is, so no mask can become a mount.
 	for _, path := range launch.Bundle.Spec.Linux.MaskedPaths {

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"oz0/runtime/trim"
 )
 
 const (
@@ -43,6 +45,7 @@ func Join(a, b net.Conn, forward func() error) {
 	back.Wait()
 	a.Close()
 	b.Close()
+	trim.Soon()
 }
 
 // Copy is one direction of Pipe.

@@ -1,0 +1,5 @@
+package trim
+
+import "runtime/debug"
+
+func release() { debug.FreeOSMemory() }
