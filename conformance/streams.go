@@ -76,7 +76,8 @@ func streamCases() []Case {
 			t.Equal("the screen", screen.String(), "30 90")
 		}},
 		{Name: "lifetime/orphans-are-reaped", Guarantee: Lifetime, Run: func(t *T) {
-			t.Open().Do(`pid=$(sh -c 'true & echo $!'); for i in $(seq 50); do kill -0 $pid 2>/dev/null || exit 0; sleep 0.1; done; false`)
+			t.Open().Do(`pid=$(sh -c '(while kill -0 $$; do sleep 0.01; done) >/dev/null 2>&1 & echo $!')
+				for i in $(seq 50); do kill -0 $pid 2>/dev/null || exit 0; sleep 0.1; done; false`)
 		}},
 		{Name: "lifetime/daemon-ends-with-the-command", Guarantee: Lifetime, Run: func(t *T) {
 			outlives(t, func(input *os.File) {

@@ -17,9 +17,11 @@ const (
 	worktreeConfig = ".git/config.worktree"
 	commonDir      = ".git/commondir"
 
-	// Each submodule takes seven mounts, and gVisor has room for about 200. Past this many, their git
-	// directories are sealed as one, and their .git files are only watched.
+	// gVisor has room for about 200 mounts, and each submodule takes seven. Past this many, their git
+	// directories are sealed as one, which leaves two each.
 	maxOpenSubmodules = 16
+	// Past this many, their .git files are only watched.
+	maxMountedSubmodules = 48
 	// Each takes a descriptor and a watch.
 	maxSubmodules = 1000
 )
@@ -265,8 +267,7 @@ func (p *Plan) submodules(r repository) error {
 		return &LayoutError{store, "it holds over 1000 submodules", "use one of them as the working directory"}
 	}
 	p.submodulesSeen += len(found)
-	many := len(found) > 0 && p.submodulesSeen > maxOpenSubmodules
-	if many {
+	if len(found) > 0 && p.submodulesSeen > maxOpenSubmodules {
 		if _, err := p.seal(store, bareDir); err != nil {
 			return err
 		}
@@ -291,7 +292,7 @@ func (p *Plan) submodules(r repository) error {
 		if worktree == "" || p.gitDirs[worktree+"/.git"] || !hasRepository(worktree) {
 			continue
 		}
-		if many && pointer(worktree+"/.git", "gitdir: ") != "" {
+		if p.submodulesSeen > maxMountedSubmodules && pointer(worktree+"/.git", "gitdir: ") != "" {
 			p.sparing = true
 			err := p.protect(worktree+"/.git", socket)
 			if p.sparing = false; err != nil {

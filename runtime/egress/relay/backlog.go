@@ -9,15 +9,18 @@ import (
 )
 
 const (
-	stallTime = 10 * time.Second // a slow reader takes this long to make room in buffers of megabytes
-	flushTime = time.Minute
+	stallTime = 2 * time.Second
+	// A slow reader takes longer to make room in a splice's buffers, which hold megabytes.
+	copyStallTime = 10 * time.Second
+	flushTime     = time.Minute
 )
 
 // Backlog follows what clients have sent and a relay has yet to pass on. A kernel goes on sending for a
 // program that has exited, and so must a relay.
 type Backlog struct {
-	open  atomic.Int32
-	moves atomic.Int64
+	open    atomic.Int32
+	moves   atomic.Int64
+	copying atomic.Int32
 }
 
 // Begin counts a client until end is first called.
@@ -28,6 +31,8 @@ func (b *Backlog) Begin() (end func()) {
 
 // Copy is the package's Copy, from a client that is counted.
 func (b *Backlog) Copy(dst, client net.Conn) error {
+	b.copying.Add(1)
+	defer b.copying.Add(-1)
 	return copyInTurns(dst, client, func() { b.moves.Add(1) })
 }
 
@@ -37,12 +42,19 @@ func (b *Backlog) Watch(body io.ReadCloser) io.ReadCloser { return watchedBody{b
 // Flush returns once no client is counted, or nothing moves any more.
 func (b *Backlog) Flush() {
 	began := time.Now()
-	for moves, moved := b.moves.Load(), began; b.open.Load() > 0 && time.Since(moved) < stallTime && time.Since(began) < flushTime; {
+	for moves, moved := b.moves.Load(), began; b.open.Load() > 0 && time.Since(moved) < b.patience() && time.Since(began) < flushTime; {
 		time.Sleep(100*time.Microsecond + time.Since(began)/1000)
 		if now := b.moves.Load(); now != moves {
 			moves, moved = now, time.Now()
 		}
 	}
+}
+
+func (b *Backlog) patience() time.Duration {
+	if b.copying.Load() > 0 {
+		return copyStallTime
+	}
+	return stallTime
 }
 
 type watchedBody struct {
