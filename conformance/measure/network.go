@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -93,6 +94,10 @@ func transferWork(route Route, addr, upText, downText string) (float64, error) {
 	down, err := strconv.ParseInt(downText, 10, 64)
 	if err := errors.Join(upErr, err); err != nil {
 		return 0, err
+	}
+	// A peer's proxy may start to listen after its command does.
+	for tries := 0; tries < 100 && errors.Is(transfer(route, addr, 0, 0), syscall.ECONNREFUSED); tries++ {
+		time.Sleep(10 * time.Millisecond)
 	}
 	seconds, err := repeat(nil, func() error { return transfer(route, addr, up, down) })
 	if up+down == 0 {
