@@ -6,7 +6,7 @@ GOTEST := $(TEST_ENV) go test -trimpath -tags netgo,osusergo -count=1 -parallel 
 
 run: build
 	build/bin/oz0-node sandbox setup
-	build/bin/oz0-node sandbox run --tier gvisor -- sh -c 'echo "Hello from $$(whoami) under $$OZ0_TIER:"; dmesg | head -n 1'
+	build/bin/oz0-node sandbox run --tier gvisor -- sh -c 'echo "Hello from $$(whoami) under $$OZ0_TIER:"; uname -a'
 
 test:
 	$(MAKE) deps
