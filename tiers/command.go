@@ -49,6 +49,15 @@ func (c *Command) Donate(f *os.File) string {
 	return strconv.Itoa(len(c.files) - 1)
 }
 
+// GrowTable has the runtime, and what it starts, begin with room for more than n descriptors. Linux
+// halts a threaded process for about 10 ms each time that its table doubles, but a new process gets
+// a table that holds the highest one it inherits. Call it after Donate.
+func (c *Command) GrowTable(n int) {
+	if gap := n - len(c.files); gap >= 0 {
+		c.files = append(c.files, make([]*os.File, gap+1)...)
+	}
+}
+
 // Close releases the donated files.
 func (c *Command) Close() {
 	for _, f := range c.owned {
@@ -65,8 +74,8 @@ func (c *Command) Start() (*Child, error) {
 		return nil, err
 	}
 	defer null.Close()
-	for i, f := range c.files[:3] {
-		if f == nil {
+	for i, f := range c.files {
+		if f == nil && (i < 3 || i == len(c.files)-1) {
 			c.files[i] = null
 		}
 	}

@@ -4,6 +4,7 @@ package gvisor
 import (
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -81,11 +82,19 @@ func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
 	}
 	id := "oz0-" + strconv.Itoa(os.Getpid())
 	cmd.Args = append(cmd.Args, id)
+	cmd.GrowTable(min(4096, descriptors()/2))
 	child, err := cmd.Start()
 	if err != nil {
 		return nil, err
 	}
 	return &sandbox{child, filepath.Join(launch.Bundle.Dir, "runsc"), id}, nil
+}
+
+// descriptors is how many files the sentry may have open.
+func descriptors() int {
+	var limit syscall.Rlimit
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // it fails only for a bad argument
+	return int(min(limit.Max, math.MaxInt32))
 }
 
 // flags are runsc's global flags for a bundle. --rootless is not among them: it would make the
@@ -99,10 +108,8 @@ func flags(bundle *oci.Bundle) []string {
 		"--gofer-network-namespace=new",    // the shared one is a mount that outlives the session
 		"--tcp-delayed-ack=disabled",       // delayed ACKs stall large writes on loopback
 		"--host-settings=ignore",
-	}
-	// The sentry keeps up to four descriptors for each cached name, and fails opens when it has none left.
-	if files := (syscall.Rlimit{}); syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
-		args = append(args, fmt.Sprint("--dcache=", min(files.Max/6, 30_000)))
+		// The sentry keeps up to four descriptors for each cached name, and fails opens when it has none left.
+		fmt.Sprint("--dcache=", min(descriptors()/6, 30_000)),
 	}
 	spec := bundle.Spec
 	if oci.Unshares(spec, specs.NetworkNamespace) {
