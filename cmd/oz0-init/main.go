@@ -2,6 +2,7 @@
 // quarter of the size and has no C library to set up, and under gVisor that shows in every start.
 //
 //go:debug containermaxprocs=0
+//go:debug decoratemappings=0
 //go:debug updatemaxprocs=0
 package main
 

@@ -1,6 +1,7 @@
 // Command oz0-node runs and manages this machine's sandboxes.
 //
 //go:debug containermaxprocs=0
+//go:debug decoratemappings=0
 //go:debug updatemaxprocs=0
 package main
 

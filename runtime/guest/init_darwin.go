@@ -26,6 +26,8 @@ func becomeInit() error {
 	return err
 }
 
+func dropSignals() { catchSignals() }
+
 // killDescendants reaches only the commands' own groups, as macOS hands orphans to launchd. The
 // Seatbelt launcher finds the rest.
 func killDescendants(commands map[int]*child) {

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,6 +20,19 @@ func becomeInit() error {
 		return os.NewSyscallError("close_range (needs Linux 5.11)", err)
 	}
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+}
+
+// dropSignals relies on the kernel where it can, which spares two threads: process 1 gets no signal
+// that it has no handler for.
+func dropSignals() {
+	if os.Getpid() != 1 {
+		catchSignals()
+		return
+	}
+	var byDefault [4]uint64 // a struct sigaction
+	for _, sig := range fatal {
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig.(unix.Signal)), uintptr(unsafe.Pointer(&byDefault)), 0, 8, 0, 0)
+	}
 }
 
 func killDescendants(map[int]*child) {

@@ -57,31 +57,39 @@ func runInit(args []string) (int, error) {
 	if err := becomeInit(); err != nil {
 		return 0, err
 	}
-	// Caught, not ignored, so that commands start with the default actions.
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGUSR1, syscall.SIGUSR2)
 	children := newReaper()
 	defer children.killAll()
 
 	var stat syscall.Stat_t
 	if syscall.Fstat(controlFD, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFSOCK {
-		return runAlone(children, args[1:], signals)
+		return runAlone(children, args[1:])
 	}
 	conn, err := Conn(os.NewFile(controlFD, "control"))
 	if err != nil {
 		return 0, err
 	}
-	// From here signals come by message. One that arrives directly is from the session, and is dropped.
+	// Signals come by message. One that arrives directly is from the session.
+	dropSignals()
 	trim.Enable()
 	return 0, serve(&Channel{UnixConn: conn}, children)
 }
 
+// fatal holds the signals that would end a Go program.
+var fatal = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGUSR1, syscall.SIGUSR2}
+
+// catchSignals does not ignore them, as commands would inherit that.
+func catchSignals() <-chan os.Signal {
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, fatal...)
+	return signals
+}
+
 // runAlone runs the bundle's own command, as under a runtime that knows nothing of our channel.
-func runAlone(children *reaper, command []string, signals <-chan os.Signal) (int, error) {
+func runAlone(children *reaper, command []string) (int, error) {
 	if len(command) == 0 {
 		return 0, fmt.Errorf("the bundle names no command")
 	}
-	env := os.Environ()
+	env, signals := os.Environ(), catchSignals()
 	path, err := lookPath(command[0], env)
 	var child *child
 	if err == nil {
