@@ -18,6 +18,9 @@ import (
 
 	"oz0/oci"
 	"oz0/tiers"
+	"oz0/tiers/disk"
+	"oz0/tiers/proc"
+	"oz0/tiers/sock"
 )
 
 // The stage's descriptors. A container's life, as its stage sees it:
@@ -122,7 +125,7 @@ func spawnStage(c tiers.Container, how tiers.Creation, stage *Stage) (conn *net.
 			return nil, 0, err
 		}
 	}
-	if conn, files[creatorFD], err = socketPair(); err != nil {
+	if conn, files[creatorFD], err = sock.Pair(); err != nil {
 		return nil, 0, err
 	}
 	attr := &os.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: birth(how.Bundle.Spec, stage)}
@@ -188,7 +191,7 @@ func join(path string, flag int) error {
 // grant does to the stage what takes privilege on the host. The stage lowers its limits itself, last.
 func grant(pid int, p *specs.Process) error {
 	if p.OOMScoreAdj != nil {
-		if err := os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(strconv.Itoa(*p.OOMScoreAdj)), 0); err != nil {
+		if err := os.WriteFile(proc.Path(pid, "oom_score_adj"), []byte(strconv.Itoa(*p.OOMScoreAdj)), 0); err != nil {
 			return fmt.Errorf("process.oomScoreAdj: %w; lowering it takes CAP_SYS_RESOURCE", err)
 		}
 	}
@@ -214,63 +217,28 @@ func sealedSelf() (*os.File, error) {
 		return nil, err
 	}
 	defer self.Close()
-	fd, err := unix.MemfdCreate("oz0-node", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	f, err := disk.Nameless()
 	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
+		return nil, err
 	}
-	f := os.NewFile(uintptr(fd), "oz0-node")
 	if _, err = io.Copy(f, self); err == nil {
 		_, err = unix.FcntlInt(f.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_WRITE)
 	}
 	return f, err
 }
 
-func socketPair() (*net.UnixConn, *os.File, error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	conn, err := adopt(fds[0])
-	return conn, os.NewFile(uintptr(fds[1]), "socket"), err
-}
-
-// adopt takes over a descriptor that is a Unix socket.
-func adopt(fd int) (*net.UnixConn, error) {
-	f := os.NewFile(uintptr(fd), "socket")
-	defer f.Close()
-	conn, err := net.FileConn(f)
-	if err != nil {
-		return nil, err
-	}
-	return conn.(*net.UnixConn), nil
-}
-
 func listenGate(c tiers.Container) (*os.File, error) {
-	dir, err := os.Open(c.Dir)
+	listener, err := sock.Listen(c.Dir, gateName)
 	if err != nil {
 		return nil, err
 	}
-	defer dir.Close()
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: tiers.SocketPath(dir, gateName)})
-	if err != nil {
-		return nil, err
-	}
-	listener.SetUnlinkOnClose(false)
 	defer listener.Close()
-	if err := os.Chmod(filepath.Join(c.Dir, gateName), 0o600); err != nil {
-		return nil, err
-	}
 	return listener.File()
 }
 
 // Release implements tiers.Runtime.
 func (Tier) Release(c tiers.Container) error {
-	dir, err := os.Open(c.Dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	conn, err := net.Dial("unix", tiers.SocketPath(dir, gateName))
+	conn, err := sock.Dial(c.Dir, gateName)
 	if err != nil {
 		return err
 	}

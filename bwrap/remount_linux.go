@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"unsafe"
 
+	"oz0/tiers/proc"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -15,7 +17,7 @@ import (
 // That takes the capabilities that we have, as its owner, in the user namespace of those mounts.
 // Only a process with one thread may join a user namespace, so a forked child does the work.
 func remountReadOnly(pid int, paths []string) error {
-	mounts, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", pid))
+	mounts, err := os.Open(proc.Path(pid, "ns/mnt"))
 	if err != nil {
 		return err
 	}

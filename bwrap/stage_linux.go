@@ -17,6 +17,7 @@ import (
 
 	"oz0/oci"
 	"oz0/tiers"
+	"oz0/tiers/sock"
 )
 
 const (
@@ -173,7 +174,7 @@ func (o *orders) enter() error {
 		return err
 	}
 	defer options.Close()
-	conn, reportEnd, err := socketPair()
+	conn, reportEnd, err := sock.Pair()
 	if err != nil {
 		return err
 	}
@@ -191,7 +192,7 @@ func (o *orders) enter() error {
 	if err != nil {
 		return fmt.Errorf("building the file system: %w", tiers.Diagnose(os.DirFS("/proc"), tiers.Bwrap, o.Program, fmt.Sprintf("%s (%v)", bytes.TrimSpace(output), err)))
 	}
-	namespace, err := tiers.ReceiveFile(conn)
+	namespace, err := sock.ReceiveFile(conn)
 	if err != nil {
 		return err
 	}
@@ -208,7 +209,7 @@ func (o *orders) enter() error {
 }
 
 func reportNamespace() error {
-	conn, err := adopt(0)
+	conn, err := sock.Adopt(os.Stdin)
 	if err != nil {
 		return err
 	}
@@ -216,7 +217,7 @@ func reportNamespace() error {
 	if err != nil {
 		return err
 	}
-	return tiers.SendFile(conn, namespace)
+	return sock.SendFile(conn, namespace)
 }
 
 func (o *orders) terminal() error {
@@ -238,7 +239,7 @@ func (o *orders) terminal() error {
 		return err
 	}
 	defer unix.Close(slave)
-	conn, err := adopt(consoleFD)
+	conn, err := sock.Adopt(os.NewFile(consoleFD, "console"))
 	if err != nil {
 		return err
 	}
@@ -249,7 +250,7 @@ func (o *orders) terminal() error {
 	); err != nil {
 		return fmt.Errorf("process.terminal: %w", err)
 	}
-	return tiers.SendFile(conn, master)
+	return sock.SendFile(conn, master)
 }
 
 // start returns only if the program did not start.

@@ -10,9 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"oz0/tiers"
+	"oz0/tiers/disk"
 )
 
 // Tier implements tiers.Tier.
@@ -111,11 +110,10 @@ func optionsFile(options []string) (*os.File, error) {
 }
 
 func memoryFile(data []byte) (*os.File, error) {
-	fd, err := unix.MemfdCreate("oz0", unix.MFD_CLOEXEC)
+	f, err := disk.Nameless()
 	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
+		return nil, err
 	}
-	f := os.NewFile(uintptr(fd), "memfd")
 	if _, err := f.WriteAt(data, 0); err != nil {
 		f.Close()
 		return nil, err

@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"oz0/runtime/egress"
-	"oz0/runtime/job"
 	"oz0/runtime/session"
 	"oz0/runtime/text"
 	"oz0/tiers"
+	"oz0/tiers/disk"
 )
 
 // T is one run of a case. Its methods end the case when they fail, so only its own goroutine calls them.
@@ -45,7 +45,7 @@ type T struct {
 func (t *T) setUp() {
 	root, err := os.MkdirTemp("", "oz0-case-")
 	t.Check(err)
-	t.Cleanup(func() { t.Check(job.RemoveTree(root)) })
+	t.Cleanup(func() { t.Check(disk.RemoveTree(root)) })
 	t.Root, err = filepath.EvalSymlinks(root)
 	t.Check(err)
 	t.Work, t.Data = t.Root+"/work", t.Root+"/node/data"

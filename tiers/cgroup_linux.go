@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"oz0/tiers/disk"
+
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/fscommon"
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -27,7 +29,7 @@ type cgroup struct {
 	// Paths maps each controller to its directory. Cgroup v2 has one, under "".
 	Paths map[string]string `json:"paths"`
 
-	record  *os.File
+	record  disk.Held
 	release func() // lets a systemd scope end, or nil
 }
 
@@ -87,24 +89,16 @@ func hostSwaps() bool {
 	return syscall.Sysinfo(&info) != nil || info.Totalswap > 0
 }
 
-func claimRecord(path string) (*os.File, error) {
+func claimRecord(path string) (record disk.Held, err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
+		return record, err
 	}
-	for range 100 {
-		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
-		if err != nil {
-			return nil, err
+	for range 100 { // a sweep may lock it first, and remove it
+		if record, err = disk.Lock(path, os.O_WRONLY|os.O_CREATE, syscall.LOCK_EX); !errors.Is(err, fs.ErrNotExist) {
+			break
 		}
-		if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX); err != nil {
-			return nil, errors.Join(err, f.Close())
-		}
-		if cgroups.PathExists(path) { // a sweep may have locked it first
-			return f, nil
-		}
-		f.Close()
 	}
-	return nil, fmt.Errorf("%s keeps being removed", path)
+	return record, err
 }
 
 func (g *cgroup) note(paths map[string]string) error {
@@ -176,13 +170,13 @@ func SweepCgroups(dataDir string) error {
 	records, _ := os.ReadDir(cgroupRecords(dataDir)) // absent until a session has had limits
 	var errs []error
 	for _, entry := range records {
-		record, err := os.Open(filepath.Join(cgroupRecords(dataDir), entry.Name()))
+		record, err := disk.Lock(filepath.Join(cgroupRecords(dataDir), entry.Name()), os.O_RDONLY, syscall.LOCK_EX|syscall.LOCK_NB)
 		if err != nil {
 			continue
 		}
 		g := &cgroup{record: record}
 		// An owner that died before its record was whole had made nothing.
-		if syscall.Flock(int(record.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil || json.NewDecoder(record).Decode(g) == nil && g.Version != 1 {
+		if json.NewDecoder(record).Decode(g) == nil && g.Version != 1 {
 			record.Close()
 			continue
 		}

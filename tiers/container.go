@@ -2,8 +2,6 @@ package tiers
 
 import (
 	"errors"
-	"fmt"
-	"net"
 	"os"
 	"slices"
 	"syscall"
@@ -94,30 +92,4 @@ func (c *Command) RunDetaching() error {
 		err = &ExitError{state}
 	}
 	return errors.Join(err, group.disown())
-}
-
-// SendFile passes a descriptor as runc does on a console socket: with its name as the message.
-func SendFile(conn *net.UnixConn, f *os.File) error {
-	_, _, err := conn.WriteMsgUnix([]byte(f.Name()), syscall.UnixRights(int(f.Fd())), nil)
-	return err
-}
-
-// ReceiveFile is the other end of SendFile.
-func ReceiveFile(conn *net.UnixConn) (*os.File, error) {
-	name, control := make([]byte, 4096), make([]byte, syscall.CmsgSpace(4))
-	n, controlN, _, _, err := conn.ReadMsgUnix(name, control)
-	if err != nil {
-		return nil, err
-	}
-	if messages, _ := syscall.ParseSocketControlMessage(control[:controlN]); len(messages) == 1 {
-		if fds, _ := syscall.ParseUnixRights(&messages[0]); len(fds) > 0 {
-			return os.NewFile(uintptr(fds[0]), string(name[:n])), nil
-		}
-	}
-	return nil, errors.New("the message holds no descriptor")
-}
-
-// SocketPath names a socket in an open directory, as an address holds only 107 bytes. Children can use it too.
-func SocketPath(dir *os.File, name string) string {
-	return fmt.Sprintf("/proc/%d/fd/%d/%s", os.Getpid(), dir.Fd(), name)
 }

@@ -1,13 +1,13 @@
 package tiers
 
 import (
-	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"oz0/tiers/proc"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,8 +19,8 @@ func markOf(bundleDir string) []string { return []string{"OZ0_BUNDLE=" + bundleD
 // may be using. Helpers in sessions of their own are known by their arguments or their environment.
 func EndStrays(bundleDir string) error {
 	holds := func(pid int, file string, words ...string) bool {
-		data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file)) // it has gone, or is not ours
-		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains("\x00"+string(data), "\x00"+w+"\x00") })
+		data := "\x00" + proc.Read(pid, file)
+		return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(data, "\x00"+w+"\x00") })
 	}
 	marked := func(pid int) bool {
 		return holds(pid, "cmdline", "--bundle="+bundleDir, "--bundle\x00"+bundleDir) || holds(pid, "environ", markOf(bundleDir)...)
@@ -60,10 +60,9 @@ func endProcesses(match func(pid int) bool) error {
 
 // living returns a descriptor for each process that matches, has not exited and is ours to kill.
 func living(match func(pid int) bool) (found []int, err error) {
-	entries, err := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == os.Getpid() || !match(pid) {
+	pids, err := proc.All()
+	for _, pid := range pids {
+		if pid == os.Getpid() || !match(pid) {
 			continue
 		}
 		fd, err := unix.PidfdOpen(pid, 0)

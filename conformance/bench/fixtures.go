@@ -15,6 +15,7 @@ import (
 
 	"oz0/conformance/measure"
 	"oz0/runtime/job"
+	"oz0/tiers/disk"
 )
 
 // fixture returns a directory that fill has filled, in this run or an earlier one. The name must
@@ -25,7 +26,7 @@ func (b *bench) fixture(name string, size int, fill func(dir string) error) (str
 		return dir, nil
 	}
 	fmt.Fprintf(os.Stderr, "[making %s]\n", dir)
-	if err := errors.Join(job.RemoveTree(dir), os.MkdirAll(dir, 0o755)); err != nil {
+	if err := errors.Join(disk.RemoveTree(dir), os.MkdirAll(dir, 0o755)); err != nil {
 		return "", err
 	}
 	if err := fill(dir); err != nil {

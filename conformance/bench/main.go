@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"oz0/conformance/measure"
+	"oz0/tiers/disk"
 	"oz0/tiers/gvisor"
 )
 
@@ -98,16 +99,13 @@ func (b *bench) stage(from, cache, account string) error {
 	if err := os.MkdirAll(cache, 0o755); err != nil {
 		return err
 	}
-	lock, err := os.OpenFile(cache, os.O_RDONLY|syscall.O_NOFOLLOW, 0)
+	lock, err := disk.Lock(cache, syscall.O_NOFOLLOW, syscall.LOCK_EX|syscall.LOCK_NB)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w; if another benchmark is running, wait for it", err)
 	}
 	defer lock.Close()
 	if info, err := lock.Stat(); err != nil || !filepath.IsAbs(cache) || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
 		return fmt.Errorf("%s is not the absolute path of a directory of yours; name another with -dir", cache)
-	}
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return fmt.Errorf("another benchmark is running in %s: %w", cache, err)
 	}
 	self, err := os.Executable()
 	if err != nil {

@@ -14,10 +14,10 @@ import (
 
 	"oz0/conformance"
 	"oz0/conformance/measure"
-	"oz0/runtime/job"
 	"oz0/runtime/session"
 	"oz0/runtime/text"
 	"oz0/tiers"
+	"oz0/tiers/disk"
 )
 
 // Options say what to measure.
@@ -148,7 +148,7 @@ func (m *meter) run() (rows []Row, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, job.RemoveTree(root)) }()
+	defer func() { err = errors.Join(err, disk.RemoveTree(root)) }()
 	if m.server, err = measure.Serve(); err != nil {
 		return nil, err
 	}

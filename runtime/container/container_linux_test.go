@@ -17,6 +17,7 @@ import (
 	"oz0/runtime/sessiontest"
 	"oz0/tiers"
 	"oz0/tiers/gvisor"
+	"oz0/tiers/sock"
 )
 
 func TestLifeCycle(t *testing.T) {
@@ -156,7 +157,7 @@ func TestTerminal(t *testing.T) {
 		conn, err := listener.AcceptUnix()
 		f.must(err)
 		defer conn.Close()
-		master, err := tiers.ReceiveFile(conn)
+		master, err := sock.ReceiveFile(conn)
 		f.must(err)
 		defer master.Close()
 		f.succeeds(f.oci("start", "c"))

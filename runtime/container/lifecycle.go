@@ -3,6 +3,7 @@ package container
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"strconv"
 	"syscall"
@@ -12,6 +13,9 @@ import (
 
 	"oz0/oci"
 	"oz0/tiers"
+	"oz0/tiers/disk"
+	"oz0/tiers/proc"
+	"oz0/tiers/sock"
 )
 
 // Options say how to make a container.
@@ -65,13 +69,14 @@ func (s *Store) create(o Options, attached bool) (_ *record, master *os.File, er
 		}
 	}()
 
-	var terminal *terminalSocket
+	var terminal *net.UnixListener
 	if spec.Process.Terminal {
-		if terminal, err = listenTerminal(dir); err != nil {
+		if terminal, err = sock.Listen(r.Handle.Dir, consoleName); err != nil {
 			return nil, nil, err
 		}
 		defer terminal.Close()
-		how.ConsoleSocket = terminal.Addr().String()
+		// A short path, which our children can use too.
+		how.ConsoleSocket = proc.Path(os.Getpid(), fmt.Sprint("fd/", dir.Fd(), "/", consoleName))
 	}
 	how.Spawned = func(pid int) error {
 		r.Process, r.State.Pid = identify(pid), pid
@@ -82,12 +87,12 @@ func (s *Store) create(o Options, attached bool) (_ *record, master *os.File, er
 		return nil, nil, err
 	}
 	if terminal != nil {
-		if master, err = terminal.handOver(spec.Process.ConsoleSize, o.ConsoleSocket); err != nil {
+		if master, err = handOver(terminal, spec.Process.ConsoleSize, o.ConsoleSocket); err != nil {
 			return nil, nil, err
 		}
 	}
 	if o.PidFile != "" {
-		if err := replaceFile(o.PidFile, []byte(strconv.Itoa(r.Process.Pid)), 0o644); err != nil {
+		if err := disk.Replace(o.PidFile, []byte(strconv.Itoa(r.Process.Pid)), 0o644, false); err != nil {
 			return nil, nil, fmt.Errorf("--pid-file: %w", err)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"oz0/tiers/proc"
 )
 
 // killTime is how long a killed container may take to go.
@@ -20,15 +22,12 @@ func identify(pid int) process { return process{pid, birth(pid)} }
 
 // birth is empty for a process that has ended.
 func birth(pid int) string {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	const state, threads, started = 0, 17, 19 // after the name, which may hold anything
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	// The first thread is a zombie while the others are still ending.
-	if len(fields) <= started || strings.ContainsAny(fields[state], "ZX") && (fields[threads] == "1" || fields[threads] == "0") {
+	started := proc.StatOf(pid).Started
+	if started == "" {
 		return ""
 	}
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return strings.TrimSpace(string(boot)) + "+" + fields[started]
+	return strings.TrimSpace(string(boot)) + "+" + started
 }
 
 func (p process) alive() bool { return p.Birth != "" && birth(p.Pid) == p.Birth }

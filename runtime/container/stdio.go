@@ -9,10 +9,10 @@ import (
 	"syscall"
 	"time"
 
+	"oz0/tiers/sock"
+
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
-
-	"oz0/tiers"
 )
 
 const relayCommand = "oci-relay"
@@ -59,20 +59,11 @@ func (r *record) relayFiles(stdio *[3]*os.File) (pipes []*os.File, err error) {
 	return pipes, nil
 }
 
-// terminalSocket is where a tier sends the master of a container's terminal.
-type terminalSocket struct{ *net.UnixListener }
+// consoleName is the socket to which a tier sends the master of a container's terminal.
+const consoleName = "console"
 
-func listenTerminal(dir *os.File) (*terminalSocket, error) {
-	address := tiers.SocketPath(dir, "console")
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
-	if err != nil {
-		return nil, err
-	}
-	return &terminalSocket{listener}, os.Chmod(address, 0o600)
-}
-
-// handOver sizes the terminal, and sends it to consoleSocket or, without one, returns it.
-func (t *terminalSocket) handOver(size *specs.Box, consoleSocket string) (*os.File, error) {
+// handOver sizes the terminal that arrives on t, and sends it to consoleSocket or, without one, returns it.
+func handOver(t *net.UnixListener, size *specs.Box, consoleSocket string) (*os.File, error) {
 	if err := t.SetDeadline(time.Now().Add(killTime)); err != nil {
 		return nil, err
 	}
@@ -81,7 +72,7 @@ func (t *terminalSocket) handOver(size *specs.Box, consoleSocket string) (*os.Fi
 		return nil, err
 	}
 	defer from.Close()
-	master, err := tiers.ReceiveFile(from)
+	master, err := sock.ReceiveFile(from)
 	if err != nil {
 		return nil, err
 	}
@@ -97,5 +88,5 @@ func (t *terminalSocket) handOver(size *specs.Box, consoleSocket string) (*os.Fi
 		return nil, fmt.Errorf("--console-socket: %w; listen there first", err)
 	}
 	defer to.Close()
-	return nil, tiers.SendFile(to, master)
+	return nil, sock.SendFile(to, master)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"oz0/tiers"
+	"oz0/tiers/disk"
 )
 
 const (
@@ -78,21 +79,7 @@ func (r *record) save() error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(filepath.Join(r.Handle.Dir, recordName), data, 0o600)
-}
-
-// replaceFile lets a reader see the old content or the new, never a part.
-func replaceFile(path string, data []byte, mode fs.FileMode) error {
-	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Chmod(mode), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	return disk.Replace(filepath.Join(r.Handle.Dir, recordName), data, 0o600, false)
 }
 
 // NotFoundError says that no container has an ID.
@@ -130,45 +117,41 @@ func (s *Store) load(id string) (*record, error) {
 	return r, nil
 }
 
-// lock loads a record to change it. Closing the file lets the next one in.
-func (s *Store) lock(id string) (*record, *os.File, error) {
-	r, err := s.load(id)
-	if err != nil {
-		return nil, nil, err
+// lock loads a record to change it.
+func (s *Store) lock(id string) (r *record, dir disk.Held, err error) {
+	path, err := s.dir(id)
+	if err == nil {
+		dir, err = disk.LockDir(path, syscall.LOCK_EX)
 	}
-	dir, err := os.Open(r.Handle.Dir)
-	if err != nil {
-		return nil, nil, err
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil, dir, &NotFoundError{id}
+	} else if err != nil {
+		return nil, dir, err
 	}
-	if err = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX); err == nil {
-		r, err = s.load(id)
-	}
-	if err != nil {
+	if r, err = s.load(id); err != nil {
 		dir.Close()
-		return nil, nil, err
 	}
-	return r, dir, nil
+	return r, dir, err
 }
 
 // claim makes a container's directory, which appears with its record in it, and locked.
-func (s *Store) claim(r *record) (*os.File, error) {
+func (s *Store) claim(r *record) (dir disk.Held, err error) {
 	final, err := s.dir(r.State.ID)
 	if err != nil {
-		return nil, err
+		return dir, err
 	}
 	if err := os.MkdirAll(s.Root, 0o711); err != nil {
-		return nil, err
+		return dir, err
 	}
 	if r.Handle.Dir, err = os.MkdirTemp(s.Root, ".new"); err != nil {
-		return nil, err
+		return dir, err
 	}
 	defer os.RemoveAll(r.Handle.Dir)
-	dir, err := os.Open(r.Handle.Dir)
-	if err != nil {
-		return nil, err
+	if dir, err = disk.LockDir(r.Handle.Dir, syscall.LOCK_EX); err != nil {
+		return dir, err
 	}
 	// A container's mapped user has to pass through.
-	if err = errors.Join(syscall.Flock(int(dir.Fd()), syscall.LOCK_EX), dir.Chmod(0o711), r.save()); err == nil {
+	if err = errors.Join(dir.Chmod(0o711), r.save()); err == nil {
 		err = os.Rename(r.Handle.Dir, final)
 	}
 	if errors.Is(err, fs.ErrExist) {
@@ -176,7 +159,7 @@ func (s *Store) claim(r *record) (*os.File, error) {
 	}
 	if err != nil {
 		dir.Close()
-		return nil, err
+		return dir, err
 	}
 	r.Handle.Dir = final
 	return dir, nil

@@ -19,6 +19,7 @@ import (
 	"oz0/runtime/job"
 	"oz0/runtime/node"
 	"oz0/runtime/runner"
+	"oz0/tiers/disk"
 )
 
 // Job is a job for the fleet. Of its Request, what names this machine's files or tiers does not travel.
@@ -63,7 +64,7 @@ func RunHere(ctx context.Context, r runner.Runner, j Job) (result Result, err er
 	space := &workspace{source: j.Source, protocols: allProtocols, stdout: j.Stdout, stderr: j.Stderr}
 	outcome, err := space.run(ctx, r, j.Request)
 	patch, patchErr := space.readPatch(filepath.Join(space.dir, patchFile))
-	return Result{j.JobID, outcome, patch}, errors.Join(err, patchErr, job.RemoveTree(j.Scratch))
+	return Result{j.JobID, outcome, patch}, errors.Join(err, patchErr, disk.RemoveTree(j.Scratch))
 }
 
 // Run submits a job and waits for it, and cancels it if ctx ends first.

@@ -19,6 +19,7 @@ import (
 	"oz0/runtime/node"
 	"oz0/runtime/runner"
 	"oz0/runtime/session"
+	"oz0/tiers/disk"
 )
 
 const (
@@ -199,7 +200,7 @@ func (s *server) run(ctx context.Context, req request, space *workspace) (job.Ou
 	if err != nil {
 		return refused, err
 	}
-	defer func() { _ = job.RemoveTree(dir) }() // for a job that is refused before it has a record
+	defer func() { _ = disk.RemoveTree(dir) }() // for a job that is refused before it has a record
 	def, err := req.Definition.unpack(dir, s.Sandboxes.DataDir(), req.Agent.Name)
 	if err != nil {
 		return refused, err

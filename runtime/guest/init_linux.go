@@ -2,10 +2,9 @@ package guest
 
 import (
 	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"unsafe"
+
+	"oz0/tiers/proc"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,14 +39,7 @@ func killDescendants(map[int]*child) {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		return
 	}
-	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, path := range stats {
-		data, _ := os.ReadFile(path)
-		// The parent is the second field after the name, which may hold anything.
-		fields := strings.Fields(string(data[strings.LastIndexByte(string(data), ')')+1:]))
-		if len(fields) > 1 && fields[1] == strconv.Itoa(os.Getpid()) {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
-			_ = unix.Kill(pid, unix.SIGKILL)
-		}
+	for _, pid := range proc.Children()[os.Getpid()] {
+		_ = unix.Kill(pid, unix.SIGKILL)
 	}
 }

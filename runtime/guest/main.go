@@ -9,6 +9,7 @@ import (
 
 	"oz0/runtime/text"
 	"oz0/runtime/trim"
+	"oz0/tiers/sock"
 )
 
 const (
@@ -64,7 +65,7 @@ func runInit(args []string) (int, error) {
 	if syscall.Fstat(controlFD, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFSOCK {
 		return runAlone(children, args[1:])
 	}
-	conn, err := Conn(os.NewFile(controlFD, "control"))
+	conn, err := sock.Adopt(os.NewFile(controlFD, "control"))
 	if err != nil {
 		return 0, err
 	}
@@ -129,7 +130,7 @@ func serve(control *Channel, children *reaper) error {
 		if len(files) != 1 {
 			return fmt.Errorf("%s came with %d descriptors", m.Kind, len(files))
 		}
-		conn, err := Conn(files[0])
+		conn, err := sock.Adopt(files[0])
 		switch {
 		case m.Kind == Stream:
 			ports.join(m.Port, conn)

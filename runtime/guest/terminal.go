@@ -8,6 +8,8 @@ import (
 	"os"
 	"syscall"
 
+	"oz0/tiers/sock"
+
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 )
@@ -30,7 +32,7 @@ type terminal struct {
 
 // openTerminal takes over socket, and returns the terminal with the command's side of it.
 func openTerminal(socket *os.File, size Size, modes *Modes, mendKeys bool) (*terminal, *os.File, error) {
-	stream, err := Conn(socket)
+	stream, err := sock.Adopt(socket)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -21,13 +21,14 @@ package guest
 import (
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"sync"
 	"syscall"
+
+	"oz0/tiers/sock"
 )
 
 // Kind says what a Message is.
@@ -93,42 +94,6 @@ type Channel struct {
 	sending sync.Mutex
 }
 
-// Pair returns two connected sockets: one for this process and one to hand over.
-func Pair() (*net.UnixConn, *os.File, error) {
-	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	theirs := os.NewFile(uintptr(fds[1]), "socket")
-	ours, err := Conn(os.NewFile(uintptr(fds[0]), "socket"))
-	if err != nil {
-		theirs.Close()
-		return nil, nil, err
-	}
-	return ours, theirs, nil
-}
-
-// Conn turns a Unix socket into a connection, and closes f.
-func Conn(f *os.File) (*net.UnixConn, error) {
-	defer f.Close()
-	conn, err := net.FileConn(f)
-	if err != nil {
-		return nil, err
-	}
-	unixConn, ok := conn.(*net.UnixConn)
-	if !ok {
-		conn.Close()
-		return nil, errors.New("not a Unix socket")
-	}
-	return unixConn, nil
-}
-
 // Send writes one message. The files stay open.
 func (c *Channel) Send(m Message, files ...*os.File) error { return Send(c, m, files...) }
 
@@ -144,22 +109,9 @@ func Send[T any](c *Channel, value T, files ...*os.File) error {
 	if len(body) > maxFrame {
 		return syscall.E2BIG
 	}
-	frame := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
-	var rights []byte
-	if len(files) > 0 {
-		fds := make([]int, len(files))
-		for i, f := range files {
-			fds[i] = int(f.Fd())
-		}
-		rights = syscall.UnixRights(fds...)
-	}
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	n, _, err := c.WriteMsgUnix(frame, rights, nil)
-	if err == nil && n < len(frame) {
-		_, err = c.Write(frame[n:])
-	}
-	return err
+	return sock.Write(c.UnixConn, append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...), files...)
 }
 
 // Receive reads one frame into a value of any type.
@@ -171,17 +123,12 @@ func Receive[T any](c *Channel) (value T, files []*os.File, err error) {
 		}
 	}()
 	var header [4]byte
-	rights := make([]byte, syscall.CmsgSpace(4*MaxFiles))
-	n, rightsLen, _, _, err := c.ReadMsgUnix(header[:], rights)
+	n, fds, err := sock.Read(c.UnixConn, header[:], MaxFiles)
 	if err != nil {
 		return value, nil, err
 	}
-	messages, _ := syscall.ParseSocketControlMessage(rights[:rightsLen])
-	for _, m := range messages {
-		fds, _ := syscall.ParseUnixRights(&m)
-		for _, fd := range fds {
-			files = append(files, os.NewFile(uintptr(fd), "passed"))
-		}
+	for _, fd := range fds {
+		files = append(files, os.NewFile(uintptr(fd), "passed"))
 	}
 	if _, err := io.ReadFull(c, header[n:]); err != nil {
 		return value, files, err

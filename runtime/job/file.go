@@ -7,14 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
+
+	"oz0/tiers/disk"
 )
 
 // formatVersion is in every file of a job's directory that this package writes.
 const formatVersion = 1
-
-const tempPrefix = ".tmp-"
 
 // Format opens every stored file.
 type Format struct {
@@ -25,26 +24,12 @@ func (f Format) format() int { return f.Version }
 
 type stored interface{ format() int }
 
-// writeFile replaces path in one step. A durable file also survives a loss of power.
 func writeFile(path string, content stored, durable bool) error {
 	data, err := json.Marshal(content)
 	if err != nil {
 		return err
 	}
-	tmp, err := os.CreateTemp(filepath.Dir(path), tempPrefix)
-	if err != nil {
-		return err
-	}
-	if _, err = tmp.Write(append(data, '\n')); err == nil && durable {
-		err = tmp.Sync()
-	}
-	if err = errors.Join(err, tmp.Close()); err == nil {
-		err = os.Rename(tmp.Name(), path)
-	}
-	if err != nil {
-		os.Remove(tmp.Name())
-	}
-	return err
+	return disk.Replace(path, append(data, '\n'), 0o600, durable)
 }
 
 func readFile[T stored](path string) (*T, error) {

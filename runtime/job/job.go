@@ -14,6 +14,7 @@ import (
 
 	"oz0/runtime/agent"
 	"oz0/runtime/text"
+	"oz0/tiers/disk"
 )
 
 // Start describes one start of a job.
@@ -49,7 +50,7 @@ func (r *Record) HandOff() *HandOff {
 type Job struct {
 	store *Store
 	dir   string
-	lock  lock
+	lock  disk.Held
 
 	mu         sync.Mutex
 	record     *Record
@@ -86,7 +87,7 @@ func (s *Store) Begin(start Start) (*Job, error) {
 		return nil, err
 	}
 	if err := j.open(wanted, start); err != nil {
-		j.lock.release()
+		j.lock.Close()
 		return nil, err
 	}
 	return j, nil
@@ -195,7 +196,7 @@ func (j *Job) End(outcome Outcome) error {
 		return nil
 	}
 	j.ended = true
-	defer j.lock.release()
+	defer j.lock.Close()
 	if j.journal != nil {
 		j.journalErr = errors.Join(j.journalErr, j.journal.Close())
 	}

@@ -17,6 +17,7 @@ import (
 
 	"oz0/runtime/agent"
 	"oz0/runtime/node"
+	"oz0/tiers/disk"
 )
 
 // removedPrefix marks a directory that is no longer a job, and that any sweep may finish off.
@@ -57,7 +58,7 @@ func (s *Store) Sweep(tenant *node.Tenant, dryRun bool) (Swept, error) {
 	err := s.scan(func(name string) error {
 		dir := s.path(name)
 		if strings.HasPrefix(name, removedPrefix) && !dryRun {
-			return RemoveTree(dir)
+			return disk.RemoveTree(dir)
 		} else if CheckID(name) != nil {
 			return nil
 		}
@@ -102,7 +103,7 @@ func (s *Store) removeIfDue(dir string, r *Record, tenant *node.Tenant, erasing,
 	} else if err != nil {
 		return false, err
 	}
-	defer held.release()
+	defer held.Close()
 	subject := r.Subject
 	if r, err = readRecord(dir); err != nil || !due() || r.Subject != subject {
 		return false, err
@@ -122,7 +123,7 @@ func (s *Store) discard(dir string) error {
 	if err := unix.Rename(dir, removed); err != nil {
 		return &fs.PathError{Op: "remove", Path: dir, Err: err}
 	}
-	return RemoveTree(removed)
+	return disk.RemoveTree(removed)
 }
 
 // removeUnstarted removes what a start left that died before it wrote its record.
@@ -136,12 +137,12 @@ func (s *Store) removeUnstarted(dir string) error {
 	} else if err != nil {
 		return err
 	}
-	defer held.release()
-	names, err := held.dir.Readdirnames(16)
+	defer held.Close()
+	names, err := held.Readdirnames(16)
 	if slices.Contains(names, recordFile) {
 		return nil
 	}
-	if slices.ContainsFunc(names, func(name string) bool { return !strings.HasPrefix(name, tempPrefix) }) {
+	if slices.ContainsFunc(names, func(name string) bool { return !strings.HasPrefix(name, disk.TempPrefix) }) {
 		return errors.New(filepath.Join(dir, recordFile) + " is missing: restore it, or remove the job's directory")
 	}
 	if len(names) == 0 && !errors.Is(err, io.EOF) {

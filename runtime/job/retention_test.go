@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"oz0/runtime/node"
+	"oz0/tiers/disk"
 )
 
 func sweep(t *testing.T, s *Store, tenant *node.Tenant, want Swept) {
@@ -140,7 +141,7 @@ func TestSweepRemovesAnyHomeAndNothingOutsideIt(t *testing.T) {
 	defer func() { check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) }()
 
 	sweep(t, at(s, 31*day), tenant, Swept{Removed: 1})
-	check(t, errors.Join(RemoveTree(s.path("linked")), RemoveTree(s.path("absent/too"))))
+	check(t, errors.Join(disk.RemoveTree(s.path("linked")), disk.RemoveTree(s.path("absent/too"))))
 	left, _ := os.ReadDir(s.root)
 	info, _ := os.Stat(workdir)
 	if data, err := os.ReadFile(precious); len(left) != 0 || string(data) != "mine" || info.Mode().Perm() != 0o500 {

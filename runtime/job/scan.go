@@ -95,7 +95,7 @@ func (s *Store) settle(dir string, r *Record) error {
 	} else if err != nil {
 		return err
 	}
-	defer held.release()
+	defer held.Close()
 	current, err := readRecord(dir)
 	if err != nil {
 		return err

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"oz0/tiers/disk"
 )
 
 const scratchPrefix = "oz0-job-"
@@ -27,5 +29,5 @@ func (r *Run) removeScratch() error {
 	if !strings.HasPrefix(filepath.Base(r.Scratch), scratchPrefix) {
 		return nil
 	}
-	return RemoveTree(r.Scratch)
+	return disk.RemoveTree(r.Scratch)
 }

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"oz0/tiers/disk"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -64,58 +66,24 @@ func (s *Store) Dir(id string) (string, error) {
 
 func (s *Store) path(id string) string { return filepath.Join(s.root, id) }
 
-// lock is a hold on a job's directory that dies with its process.
-type lock struct{ dir *os.File }
-
 // acquire locks a job's directory. Whoever changes or removes a job takes unix.LOCK_EX;
 // whoever only asks whether it runs takes unix.LOCK_SH, for a moment.
-func acquire(dir string, how int) (lock, error) {
-	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-	if err != nil {
-		return lock{}, err
+func acquire(dir string, how int) (disk.Held, error) {
+	try := func(how int) (disk.Held, error) {
+		return disk.Lock(dir, unix.O_DIRECTORY|unix.O_NOFOLLOW, how|unix.LOCK_NB)
 	}
-	if err = flock(int(f.Fd()), how); err == nil {
-		err = stillAt(f, dir)
-	}
-	if err != nil {
-		f.Close()
-		return lock{}, err
-	}
-	return lock{f}, nil
-}
-
-func flock(fd, how int) error {
 	for range 2000 {
-		if err := unix.Flock(fd, how|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
-			return err
+		if held, err := try(how); !errors.Is(err, unix.EWOULDBLOCK) {
+			return held, err
 		}
 		// If the lock can be shared, only readers hold it, and they are worth waiting for.
-		if how == unix.LOCK_SH || unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB) != nil {
+		shared, err := try(unix.LOCK_SH)
+		if errors.Is(err, unix.EWOULDBLOCK) {
 			break
-		}
-		if err := unix.Flock(fd, unix.LOCK_UN); err != nil {
-			return err
+		} else if err == nil {
+			shared.Close()
 		}
 		time.Sleep(time.Millisecond)
 	}
-	return ErrRunning
-}
-
-// stillAt fails with fs.ErrNotExist if a sweep took the directory between its opening and its locking.
-func stillAt(f *os.File, path string) error {
-	opened, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	current, err := os.Lstat(path)
-	if err == nil && !os.SameFile(opened, current) {
-		return fs.ErrNotExist
-	}
-	return err
-}
-
-// release unlocks before it closes, because a child between fork and exec shares the descriptor.
-func (l lock) release() {
-	_ = unix.Flock(int(l.dir.Fd()), unix.LOCK_UN)
-	l.dir.Close()
+	return disk.Held{}, ErrRunning
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"oz0/runtime/node"
+	"oz0/tiers/disk"
 )
 
 const maxReasonLength = 10_000
@@ -123,7 +124,7 @@ func readContests(dir string, run int) (contests []Contest, err error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), tempPrefix) {
+		if strings.HasPrefix(entry.Name(), disk.TempPrefix) {
 			continue
 		}
 		contest, err := readFile[Contest](filepath.Join(contestDir(dir, run), entry.Name()))

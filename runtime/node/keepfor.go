@@ -14,6 +14,7 @@ import (
 
 	"oz0/runtime/agent"
 	"oz0/runtime/document"
+	"oz0/tiers/disk"
 )
 
 // SetKeepFor records the tenant's keep_for for one agent in tenant.yaml, and changes no other line.
@@ -26,14 +27,11 @@ func SetKeepFor(dataDir, name string, period agent.Period) error {
 		return err
 	}
 	// The file is replaced by rename, so the lock is on another.
-	lock, err := os.OpenFile(filepath.Join(dataDir, "tenant.lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	lock, err := disk.Lock(filepath.Join(dataDir, "tenant.lock"), os.O_CREATE, syscall.LOCK_EX)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return fmt.Errorf("lock %s: %w", lock.Name(), err)
-	}
 
 	f, err := open(dataDir, tenantFile)
 	if err != nil {
@@ -78,21 +76,5 @@ func replace(path, text string) error {
 			text = strings.ReplaceAll(text, "\n", "\r\n")
 		}
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".tenant-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.WriteString(text)
-	if err := cmp.Or(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temp.Name(), path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return cmp.Or(dir.Sync(), dir.Close())
+	return disk.Replace(path, []byte(text), mode, true)
 }

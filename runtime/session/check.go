@@ -14,8 +14,8 @@ import (
 	"sync"
 
 	"oz0/oci"
-	"oz0/runtime/job"
 	"oz0/tiers"
+	"oz0/tiers/disk"
 )
 
 // The node's labels.
@@ -155,7 +155,7 @@ func (n *Node) probe(ctx context.Context, tier tiers.Tier, limits oci.Limits) er
 	if err != nil {
 		return err
 	}
-	defer job.RemoveTree(dir) //nolint:errcheck // ours, and in the temporary directory
+	defer disk.RemoveTree(dir) //nolint:errcheck // ours, and in the temporary directory
 	work, shown := filepath.Join(dir, "work"), filepath.Join(dir, "shown")
 	if err := errors.Join(os.Mkdir(work, 0o700), os.Mkdir(shown, 0o700)); err != nil {
 		return err
@@ -200,7 +200,7 @@ func (n *Node) saveCheck(saved savedCheck) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(n.checkFile(), data, 0o600)
+	return disk.Replace(n.checkFile(), data, 0o600, false)
 }
 
 // lastCheck returns what was found. With no readable file no tier is broken or proven, and a start finds out.

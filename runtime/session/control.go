@@ -16,6 +16,7 @@ import (
 	"oz0/runtime/job"
 	"oz0/runtime/trim"
 	"oz0/tiers"
+	"oz0/tiers/sock"
 )
 
 // request is the one frame that a client sends on a session's socket. That lies in a directory which
@@ -57,19 +58,6 @@ func (s *Session) Status() Status {
 	return status
 }
 
-func listenControl(runDir *os.File) (net.Listener, error) {
-	var l *net.UnixListener
-	err := atSocket(runDir, socketName, func(path string) (err error) {
-		l, err = net.ListenUnix("unix", &net.UnixAddr{Name: path})
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("the session's control socket: %w", err)
-	}
-	l.SetUnlinkOnClose(false) // it goes with its directory
-	return l, nil
-}
-
 func (s *Session) serveControl(conn net.Conn) {
 	defer trim.Soon()
 	defer conn.Close()
@@ -105,15 +93,7 @@ type Remote struct {
 func (n *Node) Attach(id string) (*Remote, error) { return &Remote{n, id}, job.CheckID(id) }
 
 func (r *Remote) call(req request) (*guest.Channel, error) {
-	dir, err := os.Open(r.node.runDir(r.id))
-	var conn *net.UnixConn
-	if err == nil {
-		defer dir.Close()
-		err = atSocket(dir, socketName, func(path string) (err error) {
-			conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
-			return err
-		})
-	}
+	conn, err := sock.Dial(r.node.runDir(r.id), socketName)
 	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) {
 		return nil, r.notRunning()
 	} else if err != nil {

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"oz0/tiers/disk"
 
-	"oz0/runtime/job"
+	"golang.org/x/sys/unix"
 )
 
 // publicEtc returns a copy of what everyone may read in /etc. Root's sessions get it in place of the
@@ -19,7 +19,7 @@ import (
 // would not hold, as a mask goes when the host replaces the file.
 //
 // A copy is shared until /etc changes. The returned lock keeps it from being removed.
-func publicEtc(dataDir string) (*os.File, error) {
+func publicEtc(dataDir string) (disk.Held, error) {
 	var entries []publicEntry
 	digest := sha256.New()
 	var walk func(dir string) error
@@ -54,11 +54,11 @@ func publicEtc(dataDir string) (*os.File, error) {
 		err = walk("/etc")
 	}
 	if err != nil {
-		return nil, err
+		return disk.Held{}, err
 	}
 	store := filepath.Join(dataDir, "cache", "etc")
 	dir := filepath.Join(store, fmt.Sprintf("%x", digest.Sum(nil)[:12]))
-	if lock, err := lockDir(dir, syscall.LOCK_SH); err == nil {
+	if lock, err := disk.LockDir(dir, syscall.LOCK_SH); err == nil {
 		return lock, nil
 	}
 	return copyEtc(store, dir, entries)
@@ -69,44 +69,44 @@ type publicEntry struct {
 	kind, perm fs.FileMode
 }
 
-func copyEtc(store, dir string, entries []publicEntry) (*os.File, error) {
+func copyEtc(store, dir string, entries []publicEntry) (disk.Held, error) {
 	if err := os.MkdirAll(store, 0o700); err != nil {
-		return nil, err
+		return disk.Held{}, err
 	}
-	turn, err := lockDir(store, syscall.LOCK_EX)
+	turn, err := disk.LockDir(store, syscall.LOCK_EX)
 	if err != nil {
-		return nil, err
+		return disk.Held{}, err
 	}
 	defer turn.Close()
-	if lock, err := lockDir(dir, syscall.LOCK_SH); err == nil {
+	if lock, err := disk.LockDir(dir, syscall.LOCK_SH); err == nil {
 		return lock, nil
 	}
 	partial := filepath.Join(store, "partial")
 	older, _ := filepath.Glob(filepath.Join(store, "*"))
 	for _, path := range append([]string{partial}, older...) {
-		if lock, err := lockDir(path, syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		if lock, err := disk.LockDir(path, syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
 			// Renamed first, so that half a copy never has a copy's name.
 			if path == partial || os.Rename(path, partial) == nil {
-				_ = job.RemoveTree(partial)
+				_ = disk.RemoveTree(partial)
 			}
 			lock.Close()
 		}
 	}
 	if err := os.Mkdir(partial, 0o755); err != nil {
-		return nil, err
+		return disk.Held{}, err
 	}
 	for _, e := range entries {
 		if err := e.copyTo(partial + e.path[len("/etc"):]); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("copying the public part of /etc: %w", err)
+			return disk.Held{}, fmt.Errorf("copying the public part of /etc: %w", err)
 		}
 	}
 	if err := flush(partial); err != nil {
-		return nil, err
+		return disk.Held{}, err
 	}
 	if err := os.Rename(partial, dir); err != nil {
-		return nil, err
+		return disk.Held{}, err
 	}
-	return lockDir(dir, syscall.LOCK_SH)
+	return disk.LockDir(dir, syscall.LOCK_SH)
 }
 
 func (e publicEntry) copyTo(path string) error {

@@ -14,6 +14,7 @@ import (
 	"oz0/runtime/sessiontest"
 	"oz0/tiers"
 	"oz0/tiers/none"
+	"oz0/tiers/sock"
 )
 
 // impostor is a tier whose init is a function of the test's, as if a session had taken it over.
@@ -27,7 +28,7 @@ func (impostor) Features() tiers.Features { return tiers.Features{tiers.PrivateN
 func (i impostor) Start(launch tiers.Launch) (tiers.Process, error) {
 	fd, err := syscall.Dup(int(launch.Files[3].Fd()))
 	check(err)
-	conn, err := guest.Conn(os.NewFile(uintptr(fd), "control"))
+	conn, err := sock.Adopt(os.NewFile(uintptr(fd), "control"))
 	check(err)
 	f := &fakeInit{control: &guest.Channel{UnixConn: conn}, done: make(chan struct{})}
 	go func() {
@@ -68,7 +69,7 @@ func (f *fakeInit) behave() {
 	_ = f.control.Send(guest.Message{Kind: guest.Ready})
 	_, files, err := f.control.Receive()
 	check(err)
-	conn, err := guest.Conn(files[0])
+	conn, err := sock.Adopt(files[0])
 	check(err)
 	f.mu.Lock()
 	f.command = &guest.Channel{UnixConn: conn}

@@ -16,6 +16,7 @@ import (
 	"oz0/runtime/egress/relay"
 	"oz0/runtime/guest"
 	"oz0/tiers"
+	"oz0/tiers/sock"
 )
 
 // firstPort is the proxy's port in a private network. It is above Linux's ephemeral range.
@@ -235,7 +236,7 @@ func (n *network) close() {
 
 // openStream makes a socket that the init relays to a connection inside.
 func openStream(control *guest.Channel, kind guest.Kind, port uint16) (*net.UnixConn, error) {
-	ours, theirs, err := guest.Pair()
+	ours, theirs, err := sock.Pair()
 	if err != nil {
 		return nil, err
 	}

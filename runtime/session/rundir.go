@@ -11,9 +11,9 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"oz0/runtime/job"
 	"oz0/runtime/protect"
 	"oz0/tiers"
+	"oz0/tiers/disk"
 )
 
 // A session keeps all that ends with it in run/JOB, which it holds locked. The lock dies with its
@@ -26,34 +26,15 @@ const (
 
 func (n *Node) runDir(id string) string { return filepath.Join(n.dataDir, "run", id) }
 
-// lockDir opens and locks a directory that others may be removing.
-func lockDir(path string, how int) (*os.File, error) {
-	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err = syscall.Flock(int(dir.Fd()), how); err == nil {
-		held, _ := dir.Stat()
-		if named, statErr := os.Stat(path); statErr != nil || !os.SameFile(held, named) {
-			err = fs.ErrNotExist
-		}
-	}
-	if err != nil {
-		dir.Close()
-		return nil, err
-	}
-	return dir, nil
-}
-
-func (n *Node) claimRunDir(id string) (*os.File, error) {
+func (n *Node) claimRunDir(id string) (disk.Held, error) {
 	path := n.runDir(id)
 	// Another command's sweep may hold the lock for a while, or take the new directory away.
 	for deadline := time.Now().Add(bootTime); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		mkdirErr := os.Mkdir(path, 0o700)
 		if mkdirErr != nil && !errors.Is(mkdirErr, fs.ErrExist) {
-			return nil, mkdirErr
+			return disk.Held{}, mkdirErr
 		}
-		dir, err := lockDir(path, syscall.LOCK_EX|syscall.LOCK_NB)
+		dir, err := disk.LockDir(path, syscall.LOCK_EX|syscall.LOCK_NB)
 		switch {
 		case err == nil && mkdirErr == nil:
 			return dir, nil
@@ -63,10 +44,10 @@ func (n *Node) claimRunDir(id string) (*os.File, error) {
 			deadline = time.Time{}
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, err
+			return disk.Held{}, err
 		}
 	}
-	return nil, fmt.Errorf("job %s is %w", id, ErrRunning)
+	return disk.Held{}, fmt.Errorf("job %s is %w", id, ErrRunning)
 }
 
 // answers reports whether a job's session is listening, which a sweep is not.
@@ -79,7 +60,7 @@ func (n *Node) answers(id string) bool {
 }
 
 // removeRunDir clears up after a session that did not, and releases the lock.
-func removeRunDir(dir *os.File) error {
+func removeRunDir(dir disk.Held) error {
 	defer dir.Close()
 	// First, as a process that still ran would find its paths unprotected.
 	if bundle := filepath.Join(dir.Name(), bundleName); exists(bundle) {
@@ -90,7 +71,7 @@ func removeRunDir(dir *os.File) error {
 	if err := protect.Recover(filepath.Join(dir.Name(), journalName)); err != nil {
 		return err
 	}
-	return job.RemoveTree(dir.Name())
+	return disk.RemoveTree(dir.Name())
 }
 
 // Sweep cleans up after the sessions whose process died. Open does that too.
@@ -111,7 +92,7 @@ func sweep(dataDir string, log hclog.Logger) error {
 		log.Warn("cannot remove the cgroup of a session that died", "error", err)
 	}
 	for _, run := range runs {
-		if dir, err := lockDir(filepath.Join(dataDir, "run", run.Name()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		if dir, err := disk.LockDir(filepath.Join(dataDir, "run", run.Name()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
 			log.Debug("cleaning up after a session that died", "job", run.Name())
 			if err := removeRunDir(dir); err != nil {
 				log.Warn("cannot clean up after a session that died", "job", run.Name(), "error", err)

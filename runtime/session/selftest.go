@@ -11,8 +11,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"oz0/runtime/job"
 	"oz0/tiers"
+	"oz0/tiers/disk"
 )
 
 // prove lets an unproven tier be used only once a check of its present version is on record. If none
@@ -46,7 +46,7 @@ func (n *Node) selfTest(ctx context.Context, tier tiers.Tier) error {
 	if err != nil {
 		return err
 	}
-	defer job.RemoveTree(dir) //nolint:errcheck // ours, and in the temporary directory
+	defer disk.RemoveTree(dir) //nolint:errcheck // ours, and in the temporary directory
 	work, line := filepath.Join(dir, "work"), []byte("line\n")
 	if err := errors.Join(os.Mkdir(work, 0o700), os.WriteFile(work+"/own", line, 0o600), os.WriteFile(dir+"/secret", line, 0o600)); err != nil {
 		return err

@@ -15,6 +15,8 @@ import (
 	"oz0/runtime/job"
 	"oz0/runtime/protect"
 	"oz0/tiers"
+	"oz0/tiers/disk"
+	"oz0/tiers/sock"
 )
 
 const (
@@ -81,7 +83,7 @@ func (s *Session) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.host.push(func() error { return errors.Join(job.RemoveTree(runDir.Name()), runDir.Close()) })
+	s.host.push(func() error { return errors.Join(disk.RemoveTree(runDir.Name()), runDir.Close()) })
 	if err := s.keepOutput(); err != nil {
 		return err
 	}
@@ -109,7 +111,7 @@ func (s *Session) start(ctx context.Context) error {
 		if _, again := errors.AsType[*protect.LostError](err); !again || attempt == launchAttempts {
 			break
 		}
-		if err := errors.Join(s.sandbox.run(), job.RemoveTree(l.dir)); err != nil {
+		if err := errors.Join(s.sandbox.run(), disk.RemoveTree(l.dir)); err != nil {
 			return err
 		}
 	}
@@ -122,9 +124,9 @@ func (s *Session) start(ctx context.Context) error {
 	}
 	go s.readControl(handle)
 	startPublished(s.control)
-	listener, err := listenControl(runDir)
+	listener, err := sock.Listen(runDir.Name(), socketName)
 	if err != nil {
-		return err
+		return fmt.Errorf("the session's control socket: %w", err)
 	}
 	s.sandbox.push(listener.Close)
 	if !p.has(tiers.Confinement) {
@@ -178,7 +180,7 @@ func (s *Session) launch(ctx context.Context, l layout) (_ *booted, err error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, initEnd, err := guest.Pair()
+	conn, initEnd, err := sock.Pair()
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"oz0/runtime/guest"
+	"oz0/tiers/disk"
+	"oz0/tiers/sock"
 )
 
 // maxCopiedInput is the largest file on standard input that a command gets as a file. A larger one
@@ -31,7 +33,7 @@ type streams struct {
 
 func (s *streams) connect(c Command, spawn *guest.Message) error {
 	if t := c.Terminal; t != nil {
-		conn, theirs, err := guest.Pair()
+		conn, theirs, err := sock.Pair()
 		if err != nil {
 			return err
 		}
@@ -168,7 +170,7 @@ func (s *streams) copyInput(f *os.File) error {
 	if err != nil {
 		return err
 	}
-	duplicate, err := scratchFile()
+	duplicate, err := disk.Nameless()
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,7 @@
 package session
 
 import (
-	"os"
-	"runtime"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"oz0/seatbelt"
 	"oz0/tiers"
@@ -29,30 +25,6 @@ var systemDirs = []string{
 // ptraceProblem finds none, as a profile keeps task ports to its own session.
 func ptraceProblem(tiers.Tier) *tiers.Problem { return nil }
 
-// atSocket gives use a name relative to dir, as a socket's address holds only 103 bytes. It changes
-// the directory of one thread, which then ends.
-func atSocket(dir *os.File, name string, use func(path string) error) error {
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		err := os.NewSyscallError("pthread_fchdir_np", unix.PthreadFchdir(int(dir.Fd())))
-		if err == nil {
-			err = use(name)
-			_ = unix.PthreadFchdir(-1) // Go parks the main thread instead of ending it
-		}
-		done <- err
-	}()
-	return <-done
-}
-
 func memoryOf(pid int) int64 { return seatbelt.Footprint(pid) }
 
 func flush(string) error { return syscall.Sync() }
-
-func scratchFile() (*os.File, error) {
-	f, err := os.CreateTemp("", "oz0-stdin")
-	if err != nil {
-		return nil, err
-	}
-	return f, os.Remove(f.Name())
-}

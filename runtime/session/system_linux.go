@@ -2,7 +2,6 @@ package session
 
 import (
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"oz0/tiers"
 	"oz0/tiers/gvisor"
 	"oz0/tiers/none"
+	"oz0/tiers/proc"
 )
 
 // Tiers returns this system's tiers, the strongest first.
@@ -39,32 +39,8 @@ func ptraceProblem(tier tiers.Tier) *tiers.Problem {
 	return nil
 }
 
-// atSocket goes through the open directory, as a socket's address holds only 107 bytes.
-func atSocket(dir *os.File, name string, use func(path string) error) error {
-	return use("/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/" + name)
-}
-
 // memoryOf is the proportional set size, in bytes, of a process and all below it.
-func memoryOf(pid int) (total int64) {
-	children := map[string][]string{}
-	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, path := range stats {
-		data, _ := os.ReadFile(path)
-		if fields := strings.Fields(string(data[strings.LastIndexByte(string(data), ')')+1:])); len(fields) > 1 {
-			children[fields[1]] = append(children[fields[1]], filepath.Base(filepath.Dir(path)))
-		}
-	}
-	for queue := []string{strconv.Itoa(pid)}; len(queue) > 0; queue = queue[1:] {
-		data, _ := os.ReadFile("/proc/" + queue[0] + "/smaps_rollup")
-		if _, rest, ok := strings.Cut(string(data), "\nPss:"); ok {
-			kib, _ := strconv.ParseInt(strings.Fields(rest)[0], 10, 64)
-			total += kib << 10
-		}
-		queue = append(queue, children[queue[0]]...)
-		delete(children, queue[0])
-	}
-	return total
-}
+func memoryOf(pid int) int64 { return proc.Memory(proc.Tree(pid)) }
 
 // flush puts a tree's files on disk, so that a power cut leaves none empty.
 func flush(dir string) error {
@@ -74,12 +50,4 @@ func flush(dir string) error {
 	}
 	defer f.Close()
 	return unix.Syncfs(int(f.Fd()))
-}
-
-func scratchFile() (*os.File, error) {
-	fd, err := unix.MemfdCreate("stdin", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
-	}
-	return os.NewFile(uintptr(fd), "stdin"), nil
 }

@@ -15,9 +15,9 @@ import (
 	"sync"
 	"testing"
 
-	"oz0/runtime/job"
 	"oz0/runtime/session"
 	"oz0/tiers"
+	"oz0/tiers/disk"
 	"oz0/tiers/gvisor"
 )
 
@@ -74,7 +74,7 @@ func Dir(t testing.TB) string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if err := job.RemoveTree(dir); err != nil {
+		if err := disk.RemoveTree(dir); err != nil {
 			t.Error(err)
 		}
 	})

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"oz0/tiers"
+	"oz0/tiers/disk"
 )
 
 const (
@@ -36,14 +37,11 @@ func Install(ctx context.Context, dataDir, libexec string, progress io.Writer) e
 	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
 		return err
 	}
-	lock, err := os.Open(filepath.Dir(dir))
+	lock, err := disk.LockDir(filepath.Dir(dir), syscall.LOCK_EX)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
 	if sound(dir) {
 		fmt.Fprintf(progress, "gVisor %s is installed already\n", Version)
 		return nil
@@ -75,11 +73,7 @@ func flush(path string, _ fs.DirEntry, err error) error {
 	if err != nil {
 		return err
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return disk.Sync(path)
 }
 
 // sound reports whether dir holds all of the pinned version.

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
 	"oz0/tiers"
+	"oz0/tiers/sock"
 )
 
 // maxSnapshot bounds a protected file that is mounted again.
@@ -33,12 +33,7 @@ func (s *sandbox) Reprotect(path string) error {
 		return err
 	}
 	defer image.Close()
-	root, err := os.Open(s.root)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/runsc-%s.sock", root.Fd(), s.id)})
+	conn, err := sock.Dial(s.root, "runsc-"+s.id+".sock")
 	if err != nil {
 		return fmt.Errorf("reaching the sentry: %s", err.Error()) // not wrapped: "does not exist" would be taken for the file
 	}
@@ -52,7 +47,7 @@ func (s *sandbox) Reprotect(path string) error {
 		return err
 	}
 	_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
-	if _, _, err := conn.WriteMsgUnix(call, syscall.UnixRights(int(image.Fd())), nil); err != nil {
+	if err := sock.Write(conn, call, image); err != nil {
 		return err
 	}
 	var reply struct {

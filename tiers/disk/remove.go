@@ -1,4 +1,4 @@
-package job
+package disk
 
 import (
 	"crypto/rand"
