@@ -64,8 +64,7 @@ func runDetached(ctx context.Context, n *session.Node, cfg session.Config) error
 	fmt.Println(s.ID())
 	// The caller waits until we let go of its streams.
 	_ = errors.Join(unix.Dup2(int(log.Fd()), 2), unix.Dup2(int(log.Fd()), 1))
-	cli.Notices(log, s)
-	result, err := s.Wait(context.Background())
-	cli.Summarise(log, s, result)
-	return cli.ExitWith(result, err)
+	s.PrintNotices(log)
+	s.PrintRefusals(log)
+	return cli.ExitWith(s.Wait(context.Background()))
 }

@@ -14,6 +14,7 @@ import (
 	"oz0/runtime/container"
 	"oz0/runtime/egress"
 	"oz0/runtime/guest"
+	"oz0/runtime/job"
 	"oz0/runtime/protect"
 	"oz0/runtime/text"
 	"oz0/seatbelt"
@@ -43,7 +44,7 @@ func main() {
 func finish(err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "oz0-node:", text.Lines(err.Error()))
-		os.Exit(cli.Refused)
+		os.Exit(job.OwnFailure)
 	}
 	os.Exit(0)
 }

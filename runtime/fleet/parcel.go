@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"oz0/oci"
 	"oz0/runtime/agent"
 	"oz0/runtime/node"
 )
@@ -52,7 +53,7 @@ func pack(def *agent.Definition) (parcel, error) {
 		if paths[i] = filepath.Join(dir, filepath.Base(path)); i == 0 {
 			base = dir
 		}
-		for !within(base, dir) {
+		for !oci.Within(dir, base) {
 			base = filepath.Dir(base)
 		}
 	}
@@ -98,11 +99,6 @@ func pluginFiles(dir string, all bool) (paths []string, err error) {
 	return paths, err
 }
 
-func within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
-}
-
 // unpack writes the files below dir, which is empty, and loads the definition that they hold.
 func (p parcel) unpack(dir, dataDir string, sent string) (*agent.Definition, error) {
 	for name, f := range p.Files {
@@ -130,7 +126,7 @@ func (p parcel) unpack(dir, dataDir string, sent string) (*agent.Definition, err
 
 // checkCredentials keeps a harness that came with the job from sending this node's secrets to a host of its choice.
 func checkCredentials(def *agent.Definition, tenant *node.Tenant, unpacked string) error {
-	if def.Harness == nil || !within(unpacked, def.Harness.Plugin.Dir) {
+	if def.Harness == nil || !oci.Within(def.Harness.Plugin.Dir, unpacked) {
 		return nil
 	}
 	for _, c := range tenant.CredentialsFor(def) {

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"oz0/oci"
 	"oz0/runtime/agent"
 )
 
@@ -49,7 +50,7 @@ func TestSources(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		parts := rapid.SliceOf(rapid.SampledFrom([]string{"/", "..", "%2e%2E", ".", "team", "-other", "app"})).Draw(t, "parts")
 		source := Source{URL: "/srv/team" + strings.Join(parts, "")}
-		if _, err := source.protocols([]string{"/srv/team"}); err == nil && !within("/srv/team", strings.ReplaceAll(source.URL, "%2e%2E", "..")) {
+		if _, err := source.protocols([]string{"/srv/team"}); err == nil && !oci.Within(filepath.Clean(strings.ReplaceAll(source.URL, "%2e%2E", "..")), "/srv/team") {
 			t.Fatalf("allowed %s", source.URL)
 		}
 	})

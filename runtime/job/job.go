@@ -227,7 +227,7 @@ func (s *Store) closeLost(dir string, r *Record) error {
 		r.Last().End = &decision.Outcome
 		return writeRecord(dir, r)
 	}
-	return closeRun(dir, r, End{s.Now().UTC(), Outcome{Code: ownFailure, Reason: Lost}})
+	return closeRun(dir, r, End{s.Now().UTC(), Outcome{Code: OwnFailure, Reason: Lost}})
 }
 
 func writeRecord(dir string, r *Record) error {

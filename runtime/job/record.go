@@ -87,8 +87,8 @@ const (
 	Lost         = "lost"
 )
 
-// ownFailure is the exit code of a run that never got to give its own.
-const ownFailure = 125
+// OwnFailure is the exit code of the node's own refusals and failures.
+const OwnFailure = 125
 
 func (o Outcome) String() string {
 	switch o.Reason {

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,14 +11,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"oz0/runtime/clearance"
-	"oz0/runtime/egress"
 	"oz0/runtime/job"
 	"oz0/runtime/node"
 	"oz0/runtime/session"
@@ -40,7 +37,7 @@ type Runner struct {
 }
 
 // Refusal is the outcome of a job that the node would not or could not run.
-func Refusal() job.Outcome { return job.Outcome{Code: 125, Reason: job.Refused} }
+func Refusal() job.Outcome { return job.Outcome{Code: job.OwnFailure, Reason: job.Refused} }
 
 // Interruption is the outcome of a job that was stopped while none of its commands ran.
 func Interruption() job.Outcome {
@@ -56,16 +53,9 @@ func Unattended(ctx context.Context, n *session.Node, cfg session.Config) (sessi
 	steady := context.WithoutCancel(ctx)
 	defer context.AfterFunc(ctx, func() { _ = s.Stop(steady) })()
 	stderr := cmp.Or(cfg.Stderr, io.Discard)
-	for event := range s.Events() {
-		if event.Kind.Notice() {
-			fmt.Fprintln(stderr, "oz0:", text.Line(event.Detail))
-		}
-	}
-	result, err := s.Wait(steady)
-	if len(result.Refusals) > 0 {
-		fmt.Fprintln(stderr, egress.Summary(result.Refusals, s.ID()))
-	}
-	return result, err
+	s.PrintNotices(stderr)
+	s.PrintRefusals(stderr)
+	return s.Wait(steady)
 }
 
 // run is one Request on its way.
@@ -195,11 +185,11 @@ func (r *run) work(ctx context.Context) (job.Outcome, error) {
 
 // inSession runs a command of our own under the job's policy.
 func (r *run) inSession(ctx context.Context, argv []string, stdout io.Writer) error {
-	cfg, stderr := r.config, &head{}
+	cfg, stderr := r.config, &text.Head{}
 	cfg.Command, cfg.Stdout, cfg.Stderr, cfg.Services, cfg.Timeout = argv, stdout, stderr, nil, ownTimeout
 	result, err := Unattended(ctx, r.Node, cfg)
 	if err == nil && result.Code != 0 {
-		err = fmt.Errorf("exit %d: %s", result.Code, strings.TrimSpace(stderr.kept.String()))
+		err = fmt.Errorf("exit %d: %s", result.Code, stderr)
 	}
 	return err
 }
@@ -230,17 +220,4 @@ func (r *run) verify(ctx context.Context, digest string) (job.Outcome, error) {
 	err = errors.Join(err, fmt.Errorf("job %s failed its verify: %s", r.job.ID(), outcome))
 	outcome.Reason = job.VerifyFailed
 	return outcome, err
-}
-
-// head keeps the start of what is written to it.
-type head struct {
-	mu   sync.Mutex
-	kept bytes.Buffer
-}
-
-func (h *head) Write(p []byte) (int, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.kept.Write(p[:min(len(p), 2048-h.kept.Len())])
-	return len(p), nil
 }

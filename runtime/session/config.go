@@ -130,10 +130,7 @@ type Result struct {
 	Refusals []egress.Refusal
 }
 
-const (
-	timeoutCode = 124
-	failureCode = 125
-)
+const timeoutCode = 124
 
 // EventKind says what an Event is about.
 type EventKind string

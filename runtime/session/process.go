@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"oz0/runtime/guest"
+	"oz0/runtime/job"
 )
 
 // Process is a command running in a session.
@@ -81,7 +82,7 @@ func (p *Process) follow(terminal *Terminal) {
 	p.channel.Close()
 	p.result, p.err = Result{Code: m.Code & 0xff, Signal: m.Signal & 0x7f}, p.streams.finish(m.Offset)
 	if err != nil || m.Kind != guest.Exited {
-		p.result, p.err = Result{Code: failureCode, Reason: Crashed}, ErrCrashed
+		p.result, p.err = Result{Code: job.OwnFailure, Reason: Crashed}, ErrCrashed
 	}
 }
 

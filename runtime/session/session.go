@@ -16,6 +16,7 @@ import (
 	"oz0/runtime/guest"
 	"oz0/runtime/job"
 	"oz0/runtime/protect"
+	"oz0/runtime/text"
 	"oz0/tiers"
 )
 
@@ -192,7 +193,7 @@ func (s *Session) supervise() {
 	case Timeout:
 		result.Code = timeoutCode
 	case ProtectionLost, Crashed:
-		result.Code = failureCode
+		result.Code = job.OwnFailure
 	}
 	s.result, s.err = result, errors.Join(err, s.endRecord(job.Outcome{Code: result.Code, Signal: result.Signal, Reason: result.Reason}))
 	s.step("cleared up")
@@ -234,19 +235,12 @@ func (s *Session) captureLog() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	var head boundedBuffer
+	var head text.Head
 	drain := sync.OnceValue(guest.Pump(&head, r))
 	s.runtimeLog = func() string {
 		_ = drain()
-		return strings.TrimSpace(string(head))
+		return head.String()
 	}
 	s.sandbox.push(drain)
 	return w, nil
-}
-
-type boundedBuffer []byte
-
-func (b *boundedBuffer) Write(p []byte) (int, error) {
-	*b = append(*b, p[:min(len(p), 2048-len(*b))]...)
-	return len(p), nil
 }

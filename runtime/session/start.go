@@ -55,7 +55,7 @@ func (n *Node) Start(ctx context.Context, cfg Config) (*Session, error) {
 	}
 	n.log.Debug("starting", "job", s.id, "tier", p.tier.Name(), "workdir", p.view.workdir)
 	if err := s.start(ctx); err != nil {
-		outcome := job.Outcome{Code: failureCode, Reason: job.Refused}
+		outcome := job.Outcome{Code: job.OwnFailure, Reason: job.Refused}
 		if failed, ok := errors.AsType[*CommandError](err); ok {
 			outcome = job.Outcome{Code: failed.ExitStatus()}
 		}

@@ -14,13 +14,11 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"oz0/runtime/job"
 	"oz0/runtime/session"
 	"oz0/runtime/text"
 	"oz0/tiers/gvisor"
 )
-
-// Refused is the exit code of our own refusals and failures.
-const Refused = 125
 
 // version is set by the Makefile.
 var version = "unreleased"
@@ -115,7 +113,7 @@ func Main(root *cobra.Command) {
 	if errors.As(err, &coded) {
 		os.Exit(coded.ExitStatus())
 	}
-	os.Exit(Refused)
+	os.Exit(job.OwnFailure)
 }
 
 // JSONFlag adds --json to cmd.

@@ -2,16 +2,12 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
-	"oz0/runtime/egress"
 	"oz0/runtime/session"
-	"oz0/runtime/text"
 )
 
 // Open opens the node that the global flags name.
@@ -35,7 +31,7 @@ func Foreground(ctx context.Context, node *session.Node, cfg session.Config) (se
 		reported = make(chan struct{})
 		go func() {
 			defer close(reported)
-			Notices(c, s)
+			s.PrintNotices(c)
 		}()
 		return s.Main(), func(context.Context) (session.Result, error) {
 			if result, err := s.Wait(ctx); ctx.Err() == nil {
@@ -47,7 +43,7 @@ func Foreground(ctx context.Context, node *session.Node, cfg session.Config) (se
 	})
 	if reported != nil {
 		<-reported
-		Summarise(os.Stderr, s, result)
+		s.PrintRefusals(os.Stderr)
 	}
 	return result, err
 }
@@ -66,22 +62,6 @@ func ForegroundExec(ctx context.Context, remote *session.Remote, command session
 		}
 		return p, p.Wait, nil
 	})
-}
-
-// Notices prints a session's notices until it ends.
-func Notices(w io.Writer, s *session.Session) {
-	for event := range s.Events() {
-		if event.Kind.Notice() {
-			fmt.Fprintf(w, "oz0: %s\n", text.Line(event.Detail))
-		}
-	}
-}
-
-// Summarise prints what the proxy refused, if anything.
-func Summarise(w io.Writer, s *session.Session, result session.Result) {
-	if summary := egress.Summary(result.Refusals, s.ID()); summary != "" {
-		fmt.Fprintln(w, summary)
-	}
 }
 
 // ExitWith turns how a command ended into what a RunE returns.
