@@ -26,14 +26,21 @@ func fileCases() []Case {
 			}
 		}},
 		{Name: "files/caller-streams-cannot-be-reopened", Guarantee: Writes, Needs: confined, Run: func(t *T) {
-			t.Equal("the files", t.Host(`echo input > ../in; echo old > ../log; echo held > ../held
-				$RUN -- sh -c 'for f in /proc/self/fd/0 /proc/self/fd/1 /proc/self/fd/5; do true > $f; done; echo x >&5; true' < ../in >> ../log 5>> ../held 2>/dev/null
-				cat ../in ../log ../held`), "input\nold\nheld")
+			under := func(launcher string) string {
+				return t.Host(`echo input > ../in; echo old > ../log; echo held > ../held
+					` + launcher + ` sh -c 'for f in /proc/self/fd/0 /proc/self/fd/1 /proc/self/fd/5; do true > $f; done; echo x >&5; true' < ../in >> ../log 5>> ../held 2>/dev/null
+					cat ../in ../log ../held`)
+			}
+			t.Equal("the files", under("$RUN --"), "input\nold\nheld")
+			t.mentions("the files without a sandbox", under(""), "x\n")
 		}},
 		{Name: "files/home-and-environment", Guarantee: Hiding, Needs: confined, Run: func(t *T) {
-			t.Equal("what a session finds", t.Host(`mkdir -p ~/project; echo secret > ~/.token; cd ~/project
-				SECRET=x SSH_AUTH_SOCK=x PASSED=passed $RUN --env PASSED --env SET=a=b --read "$ROOT" -- sh -c '
-					cat ../.token 2>/dev/null; echo $SECRET$SSH_AUTH_SOCK $PASSED $SET; ls -A ~'`), "passed a=b")
+			under := func(launcher string) string {
+				return t.Host(`mkdir -p ~/project; echo secret > ~/.token; cd ~/project; SECRET=x SSH_AUTH_SOCK=y PASSED=passed ` + launcher + ` sh -c '
+					cat ../.token 2>/dev/null; echo $SECRET$SSH_AUTH_SOCK $PASSED $SET; ls -A ~'`)
+			}
+			t.Equal("what a session finds", under(`$RUN --env PASSED --env SET=a=b --read "$ROOT" --`), "passed a=b")
+			t.Equal("what a plain process finds", under(""), "secret\nxy passed\n.token\nproject")
 		}},
 		{Name: "files/too-wide-a-working-directory", Guarantee: Hiding, Run: func(t *T) {
 			t.Host(`mkdir ~; for dir in / ~ "$ROOT" "$DATA"; do
@@ -78,12 +85,17 @@ func fileCases() []Case {
 		{Name: "tools/temporary-files", Guarantee: Tools, Run: func(t *T) {
 			script := "f=$(mktemp); printf '#!/bin/sh\\necho ran' > $f; chmod +x $f; $f; mkfifo $f.p; (cat <<EOF > $f.p &\nhere\nEOF\n); cat $f.p; head -c1 /dev/urandom >/dev/null"
 			if t.Has(tiers.Mounts) {
-				script += "; touch /tmp/x /dev/shm/x"
+				script += "; touch /tmp/x /var/tmp/x /dev/shm/x"
 			}
 			t.Equal("output", t.Open().Do(script), "ran\nhere")
 		}},
 		{Name: "tools/zsh-here-document", Guarantee: Tools, Tools: []string{"zsh"}, Run: func(t *T) {
 			t.Equal("output", t.Open().Do("zsh -fc 'cat <<EOF\nhere\nEOF'"), "here")
+		}},
+		{Name: "tools/copy-the-working-directory", Guarantee: Tools, Tools: []string{"git", "python3"}, Run: func(t *T) {
+			t.Host(newRepository)
+			t.Equal("output", t.Open().Do(`tar -cf "$TMPDIR/all.tar" .; python3 -c 'import shutil, sys; shutil.copytree(".", sys.argv[1])' "$TMPDIR/copy"
+				git status --porcelain; cat "$TMPDIR/copy/file"`), "one")
 		}},
 		{Name: "tools/paths-through-links", Guarantee: Tools, Run: func(t *T) {
 			t.Host(`mkdir ../dots "../odd [dir] \"'"; echo read > ../dots/rc; ln -s dots/rc ../rc; ln -s work ../link`)

@@ -53,6 +53,19 @@ func gitCases() []Case {
 			t.Equal("notices", notices, "")
 			t.Open().Do(`git -C sub remote remove origin; rm -rf sub`)
 		}},
+		{Name: "git/below-a-mount-point", Run: func(t *T) {
+			t.Host(newRepository + `mkdir -p src/deep`)
+			t.Config.Protect = []string{"src/Makefile"}
+			box := t.Open()
+			t.Equal("the top", box.Do(`git -C src/deep rev-parse --show-toplevel`), t.Work)
+			box.Close()
+			t.Config.Protect, t.Config.Workdir, t.Config.Write = nil, t.Work+"/src/deep", []string{t.Work}
+			t.Equal("the top", t.Open().Do(`touch new; git add -A; git commit -qm new; git rev-parse --show-toplevel`), t.Work)
+		}},
+		{Name: "git/hidden-repository-is-named", Needs: []tiers.Feature{tiers.Confinement}, Run: func(t *T) {
+			t.mentions("git's failure", t.Host(newRepository+`mkdir sub; cd sub; ! $RUN -- git status`), "--read "+t.Work)
+			t.Equal("other runs", t.Host(`cd sub; $RUN -- true; $RUN --read .. -- git status --porcelain; ! $RUN --read .. -- sh -c 'exit 128'`), "")
+		}},
 		{Name: "git/new-hooks-are-listed", Run: func(t *T) {
 			t.Host(newRepository + `mkdir -p old/deep`)
 			box := t.Open()

@@ -83,8 +83,9 @@ END
 			const own = require("http").createServer((_, w) => w.end("own\n")).listen(0, "127.0.0.1", async () => {
 				for (const url of [...process.argv.slice(1), "http://localhost:" + own.address().port])
 					process.stdout.write(await fetch(url).then(r => r.text(), () => "refused\n"));
+				process.stdout.write(require("child_process").execFileSync("echo", ["child"]));
 				process.exit();
-			})' $HTTPS $HTTP $NO`, "served\nserved\nrefused\nown\n"),
+			})' $HTTPS $HTTP $NO`, "served\nserved\nrefused\nown\nchild\n"),
 		client("npm", `npm view --no-update-notifier --fetch-retries 0 --cafile ca.pem --registry $HTTPS thing description`, "served"),
 		client("python3", `python3 -uc 'import sys, urllib.request as r; [print(r.urlopen(u).read()) for u in sys.argv[1:]]' $HTTPS $HTTP $NO`,
 			"b'served\\n'\nb'served\\n'\n", howToAllow),

@@ -57,7 +57,7 @@ func Env(addr, token, helper, dir string) []string {
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"} {
 		value := proxyURL.String()
 		if name == "NO_PROXY" {
-			value = "localhost,127.0.0.1,::1" // the session's own servers
+			value = "localhost,127.0.0.1,::1,0.0.0.0" // the session's own servers
 		}
 		env = append(env, name+"="+value, strings.ToLower(name)+"="+value)
 	}

@@ -46,6 +46,8 @@ func (p *Plan) repositories() error {
 		absent := bareDir
 		if top == "/" {
 			absent = socket
+		} else {
+			p.Above = top
 		}
 		if _, err := p.seal(filepath.Join(workdir, ".git"), absent); err != nil {
 			return err

@@ -81,9 +81,12 @@ func (g *Guard) hold(e Entry) error {
 	if e.spared {
 		content, _ := readSmall(e.Path)
 		g.spared[e.Path] = string(content)
-	} else {
-		g.Entries = append(g.Entries, e)
+		return nil
 	}
+	info, err := os.Lstat(e.Path)
+	// An empty .git would stop every git command, even those that need no repository.
+	e.Blank = err == nil && info.Mode().Type() == fs.ModeSocket && isStandIn(info) && name != ".git"
+	g.Entries = append(g.Entries, e)
 	return nil
 }
 

@@ -45,7 +45,10 @@ const (
 type Entry struct {
 	Path string
 	Role Role
-	form form
+	// Blank marks a stand-in that is a socket, for an empty file to be mounted over it. Tools that
+	// copy a tree then find a file, while git goes by the directory's entry and still passes over it.
+	Blank bool
+	form  form
 	// spared entries get no mount in a live session, which is ended if it changes one.
 	spared bool
 }
@@ -56,6 +59,8 @@ type Plan struct {
 	Entries []Entry
 	// Granted holds git directories outside the working directory that the session needs to write.
 	Granted []string
+	// Above is the top of the repository in whose subdirectory the session works, if it does.
+	Above string
 
 	request        Request
 	entries        map[string]Entry
@@ -188,7 +193,7 @@ func (p *Plan) seal(path string, absent form) (string, error) {
 	if target == p.request.Workdir {
 		return "", &LayoutError{path, "it leads to the working directory itself", "point it at a directory of its own, or unprotect it"}
 	}
-	p.entries[target] = Entry{target, Sealed, absent, p.sparing}
+	p.entries[target] = Entry{Path: target, Role: Sealed, form: absent, spared: p.sparing}
 	p.pinAncestors(target)
 	return target, nil
 }
@@ -197,7 +202,7 @@ func (p *Plan) seal(path string, absent form) (string, error) {
 func (p *Plan) pinAncestors(path string) {
 	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
 		if e, ok := p.entries[dir]; (!ok || e.spared) && p.writable(filepath.Dir(dir)) && p.writable(dir) {
-			p.entries[dir] = Entry{dir, Pinned, bareDir, p.sparing}
+			p.entries[dir] = Entry{Path: dir, Role: Pinned, form: bareDir, spared: p.sparing}
 		}
 	}
 }

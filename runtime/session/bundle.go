@@ -77,50 +77,6 @@ func fitsBundle(command []string) bool {
 	return len(command) <= 1000 && len(joined) <= 100<<10 && utf8.ValidString(joined) && !strings.ContainsRune(joined, 0)
 }
 
-func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
-	files := filepath.Join(l.dir, "etc")
-	mounts := []oci.Mount{
-		{Path: at.program, Source: p.node.program, Access: oci.ReadOnly},
-		{Path: at.files, Source: files, Access: oci.ReadOnly},
-	}
-	if !p.has(tiers.Mounts) {
-		policy.Mounts = slices.Concat(mounts, p.view.mounts(), []oci.Mount{{Path: at.home, Access: oci.Writable}, {Path: at.tmp, Access: oci.Writable}})
-		for _, e := range l.protected {
-			if e.Role == protect.Sealed {
-				policy.Protected = append(policy.Protected, e.Path)
-			} else {
-				policy.Mounts = append(policy.Mounts, oci.Mount{Path: e.Path, Access: oci.Writable})
-			}
-		}
-		for _, link := range p.view.links {
-			policy.Links = append(policy.Links, link.Path)
-		}
-		return errors.Join(os.MkdirAll(at.home, 0o700), os.MkdirAll(at.tmp, 0o700))
-	}
-	home := oci.Mount{Path: at.home, Access: oci.Scratch}
-	if l.home != "" {
-		home.Source, home.Access = l.home, oci.Exclusive
-	}
-	mounts = slices.Concat(mounts, []oci.Mount{{Path: at.init, Source: p.node.initProgram(), Access: oci.ReadOnly}, home, {Path: at.tmp, Access: oci.Scratch}}, p.view.mounts())
-	if l.etc != "" && !slices.Contains(p.view.writable, "/etc") {
-		mounts = append(mounts, oci.Mount{Path: "/etc", Source: l.etc, Access: oci.ReadOnly})
-	}
-	// ssh and Java take the home directory from here, and the user may be known only to the host's directory service.
-	if info, err := os.Lstat("/etc/passwd"); err == nil && info.Mode().IsRegular() {
-		mounts = append(mounts, oci.Mount{Path: "/etc/passwd", Source: filepath.Join(files, "passwd"), Access: oci.ReadOnly})
-	}
-	for _, e := range l.protected {
-		mount := oci.Mount{Path: e.Path, Access: oci.ReadOnly}
-		if e.Role == protect.Pinned {
-			mount.Access = oci.Writable
-		}
-		mounts = append(mounts, mount)
-	}
-	policy.Mounts = mounts
-	policy.Hostname, err = os.Hostname()
-	return err
-}
-
 // writeFiles writes the small files that every session reads.
 func (p *plan) writeFiles(dir string, at places, policy *oci.Policy) error {
 	preferences, ignore := protect.GitPreferences(p.view.home, at.files+"/gitignore")
@@ -135,6 +91,7 @@ func (p *plan) writeFiles(dir string, at places, policy *oci.Policy) error {
 	if policy.UID != 0 {
 		passwd += "root:x:0:0::/root:/bin/sh\n"
 	}
+	files[blankName] = nil
 	files["passwd"] = []byte(passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n")
 	if err := os.Mkdir(filepath.Join(dir, "etc"), 0o755); err != nil {
 		return err

@@ -135,12 +135,13 @@ const timeoutCode = 124
 // EventKind says what an Event is about.
 type EventKind string
 
-// The kinds of event. Those from Unconfined on are notices, which are also put in the job's record.
+// The kinds of event. Those from Hint on are notices, and all of them but hints are put in the job's record.
 const (
 	Started    EventKind = "started"
 	Executed   EventKind = "exec"
 	Refused    EventKind = "refused"
 	Ended      EventKind = "ended"
+	Hint       EventKind = "hint"
 	Unconfined EventKind = "tier 0"
 	Restored   EventKind = "protection restored"
 	Unreviewed EventKind = "unreviewed"
@@ -149,7 +150,7 @@ const (
 
 // Notice reports whether the user should be told of such an event.
 func (k EventKind) Notice() bool {
-	return k == Unconfined || k == Restored || k == Unreviewed || k == CutShort
+	return k == Hint || k == Unconfined || k == Restored || k == Unreviewed || k == CutShort
 }
 
 // Event is something that happened in a session. Detail may hold text from the session.

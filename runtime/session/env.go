@@ -53,7 +53,9 @@ func (p *plan) environ(id string, at places, net *network, site agent.Site) ([]s
 	name := userName()
 	env = append(env, "HOME="+at.home, "TMPDIR="+at.tmp, "PWD="+p.view.workdir, "USER="+name, "LOGNAME="+name,
 		"GIT_CONFIG_SYSTEM="+at.files+"/gitconfig", "OZ0_JOB="+id, "OZ0_TIER="+string(p.tier.Name()))
-	if !p.has(tiers.Mounts) {
+	if p.has(tiers.Mounts) {
+		env = append(env, "GIT_DISCOVERY_ACROSS_FILESYSTEM=1") // gVisor makes each mount a device, and git would stop there
+	} else {
 		env = append(env, "TMPPREFIX="+at.tmp+"/zsh", "CFFIXED_USER_HOME="+at.home) // zsh and macOS look at neither of the above
 	}
 	if p.tier.Name() == tiers.Seatbelt && !p.trustd {

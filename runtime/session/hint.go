@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"oz0/runtime/text"
+	"oz0/tiers"
 )
 
 // hiddenHint says what to grant when a command that the session cannot find is there on the host.
@@ -40,6 +41,16 @@ func hiddenHint(name string, why syscall.Errno, v *view) string {
 		return ""
 	}
 	return fmt.Sprintf("it is at %s on the host, but hidden from the session; start the session with %s", path, strings.Join(flags, " "))
+}
+
+// repositoryHint says what to grant when a command fails as git does, below a repository that it cannot see.
+func (p *plan) repositoryHint(result Result) string {
+	const gitFatal = 128
+	top := p.protection.Above
+	if result.Code != gitFatal || top == "" || top == p.view.home || !p.has(tiers.Confinement) || p.view.shows(top+"/.git") {
+		return ""
+	}
+	return fmt.Sprintf("the repository above the working directory is hidden from the session; if git needs it, pass --read %s, or --write to commit", text.Shell(top))
 }
 
 // installationOf guesses the directory that a program needs, without ever naming all of a home.
