@@ -97,6 +97,13 @@ func fileCases() []Case {
 			t.Equal("output", t.Open().Do(`tar -cf "$TMPDIR/all.tar" .; python3 -c 'import shutil, sys; shutil.copytree(".", sys.argv[1])' "$TMPDIR/copy"
 				git status --porcelain; cat "$TMPDIR/copy/file"`), "one")
 		}},
+		{Name: "tools/list-of-processors", Guarantee: Tools, Needs: []tiers.Feature{tiers.Mounts}, Run: func(t *T) {
+			if os.Getuid() == 0 && t.Has(tiers.HostKernel) {
+				t.Open().Do(`test ! -e /sys/devices`)
+			} else {
+				t.Open().Do(`grep -q ^0 /sys/devices/system/cpu/possible`)
+			}
+		}},
 		{Name: "tools/paths-through-links", Guarantee: Tools, Run: func(t *T) {
 			t.Host(`mkdir ../dots "../odd [dir] \"'"; echo read > ../dots/rc; ln -s dots/rc ../rc; ln -s work ../link`)
 			t.Config.Workdir, t.Config.Read, t.Config.Write = t.Root+"/link", []string{t.Root + "/rc"}, []string{t.Root + `/odd [dir] "'`}

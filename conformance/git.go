@@ -80,10 +80,15 @@ func gitCases() []Case {
 			}
 		}},
 		{Name: "git/push", Needs: []tiers.Feature{tiers.Confinement}, Run: func(t *T) {
-			before := t.Host(newRepository + `git init -q --bare ../remote; git remote add origin ../remote; cat .git/config`)
+			before := t.Host(newRepository + withSubmodule + `git submodule -q deinit deps/lib; git init -q --bare ../remote; git remote add origin ../remote; cat .git/config`)
 			t.Config.Write = []string{t.Root + "/remote"}
-			if out, _ := t.Open().Try(`git push -u origin main`); !strings.Contains(out, ".git/config") {
-				t.Fatalf("git did not say what it could not write: %s", out)
+			box := t.Open()
+			for _, script := range []string{`git push -u origin main`, `git remote add other elsewhere`, `git submodule update --init`} {
+				out, _ := box.Try(script)
+				t.mentions(script, out, ".git/config")
+			}
+			if _, notices := box.Close(); t.Has(tiers.Mounts) {
+				t.mentions("the explanation", notices, "unprotect .git/config")
 			}
 			t.Equal("configuration", t.Host(`git -C ../remote rev-parse -q --verify main >/dev/null; git rev-parse -q --verify origin/main >/dev/null; cat .git/config`), before)
 		}},

@@ -16,6 +16,9 @@ func (*Guard) Watch(func(string) error, func(string), func(*LostError)) error {
 // Check is for tiers that protect by mounting.
 func (*Guard) Check() error { return errors.ErrUnsupported }
 
+// Thwarted is for tiers that protect by mounting.
+func (*Guard) Thwarted() string { return "" }
+
 // Release is for tiers that protect by mounting.
 func (*Guard) Release() error { return errors.ErrUnsupported }
 

@@ -27,6 +27,7 @@ type watch struct {
 	restored func(path string)
 	lost     *LostError
 	again    []string // the paths that have been restored
+	thwarted string
 }
 
 func (g *Guard) arm() error {
@@ -167,6 +168,10 @@ func (g *Guard) read(fd int, suspects []string) (replaced, edited []string) {
 				if _, spared := g.spared[path]; spared {
 					g.lost = g.changed(path)
 				}
+				// Git removes its lock file only when it could not rename that into place.
+				if target, isLock := strings.CutSuffix(path, ".lock"); isLock && mask&unix.IN_DELETE != 0 && g.plan.entries[target].Path != "" {
+					g.thwarted = target
+				}
 			case !written && (mask&unix.IN_MOVED_TO == 0 || mask&unix.IN_ISDIR != 0 || role != Sealed):
 				g.lost = &LostError{path, "the host removed or moved it"}
 			case suspect && (written || !isConfig):
@@ -180,6 +185,13 @@ func (g *Guard) read(fd int, suspects []string) (replaced, edited []string) {
 		}
 	}
 	return replaced, edited
+}
+
+// Thwarted returns a protected file that git has tried to replace, as of the last Check.
+func (g *Guard) Thwarted() string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.thwarted
 }
 
 // changed returns a loss if an unmounted entry is not as it was.

@@ -43,14 +43,16 @@ func hiddenHint(name string, why syscall.Errno, v *view) string {
 	return fmt.Sprintf("it is at %s on the host, but hidden from the session; start the session with %s", path, strings.Join(flags, " "))
 }
 
-// repositoryHint says what to grant when a command fails as git does, below a repository that it cannot see.
-func (p *plan) repositoryHint(result Result) string {
+// explainGit gives the cause of the failures that git's own messages leave obscure.
+func (s *Session) explainGit(result Result) {
 	const gitFatal = 128
-	top := p.protection.Above
-	if result.Code != gitFatal || top == "" || top == p.view.home || !p.has(tiers.Confinement) || p.view.shows(top+"/.git") {
-		return ""
+	p := s.plan
+	if top := p.protection.Above; result.Code == gitFatal && top != "" && top != p.view.home && p.has(tiers.Confinement) && !p.view.shows(top+"/.git") {
+		s.emit(Hint, "the repository above the working directory is hidden from the session; if git needs it, pass --read "+text.Shell(top)+", or --write to commit")
 	}
-	return fmt.Sprintf("the repository above the working directory is hidden from the session; if git needs it, pass --read %s, or --write to commit", text.Shell(top))
+	if s.guard != nil && s.guard.Thwarted() != "" {
+		s.emit(Hint, "git could not change "+s.guard.Thwarted()+", which is protected, so it kept no new setting, remote or upstream; to allow that, unprotect .git/config")
+	}
 }
 
 // installationOf guesses the directory that a program needs, without ever naming all of a home.

@@ -184,9 +184,7 @@ func (s *Session) supervise() {
 	if changed := p.protection.Unreviewed(s.started); len(changed) > 0 {
 		s.notice(Unreviewed, "git will obey these files, which the session wrote; read them before you run git here: "+strings.Join(changed, ", "))
 	}
-	if hint := p.repositoryHint(result); hint != "" {
-		s.emit(Hint, hint)
-	}
+	s.explainGit(result)
 	err = errors.Join(err, s.sandbox.run(), s.host.run())
 
 	s.mu.Lock()
