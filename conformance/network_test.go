@@ -89,6 +89,7 @@ END
 		client("npm", `npm view --no-update-notifier --fetch-retries 0 --cafile ca.pem --registry $HTTPS thing description`, "served"),
 		client("python3", `python3 -uc 'import sys, urllib.request as r; [print(r.urlopen(u).read()) for u in sys.argv[1:]]' $HTTPS $HTTP $NO`,
 			"b'served\\n'\nb'served\\n'\n", howToAllow),
+		client("httpx", `python3 -c 'import sys, httpx; [print(httpx.get(u, verify="ca.pem").text, end="") for u in sys.argv[1:]]' $HTTPS $HTTP`, "served\nserved\n"),
 		client("pip3", `PIP_CONFIG_FILE=/dev/null pip3 --disable-pip-version-check index versions -i $HTTPS/simple served`, "served (1.0)"),
 		Case{Name: "go", Run: goCommand},
 		Case{Name: "ssh", Tools: []string{"git", "ssh", "sshd"}, Needs: []tiers.Feature{tiers.Mounts}, Run: gitOverSSH},

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"time"
 
+	"oz0/oci/head"
+
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
@@ -67,7 +69,7 @@ func (k HookKind) RunOne(hook specs.Hook, state specs.State) error {
 	if len(hook.Args) > 0 {
 		cmd.Args = hook.Args
 	}
-	output := &head{}
+	output := &head.Writer{}
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append([]string{}, hook.Env...), bytes.NewReader(input), output, output
 	cmd.WaitDelay = time.Second // a daemon that the hook started may keep the pipe
 	if k != StartContainer {
@@ -79,16 +81,8 @@ func (k HookKind) RunOne(hook specs.Hook, state specs.State) error {
 	case ctx.Err() != nil:
 		err = fmt.Errorf("it ran past its timeout of %d s", *hook.Timeout)
 	}
-	if said := bytes.TrimSpace(output.kept); len(said) > 0 {
+	if said := output.String(); said != "" {
 		err = fmt.Errorf("%w: %s", err, said)
 	}
 	return fmt.Errorf("the %s hook %s failed: %w", k, hook.Path, err)
-}
-
-// head keeps the start of what is written to it.
-type head struct{ kept []byte }
-
-func (h *head) Write(p []byte) (int, error) {
-	h.kept = append(h.kept, p[:min(len(p), 4096-len(h.kept))]...)
-	return len(p), nil
 }

@@ -36,7 +36,7 @@ func (h *Harness) Locate(searchPath string) (Installation, error) {
 		in.Program = found
 	default:
 		// With the link that it was found by, a terminal in the session can call it by name.
-		if in.add(found, program); !isSystem(found) && !within(installedTree(program), found) {
+		if in.add(found, program); !isSystem(found) && !within(InstalledTree(program), found) {
 			in.Mounts = append(in.Mounts, found)
 		}
 	}
@@ -78,12 +78,12 @@ func (in *Installation) add(found, program string) {
 		}
 	}
 	if !isSystem(program) {
-		in.Mounts = append(in.Mounts, installedTree(program))
+		in.Mounts = append(in.Mounts, InstalledTree(program))
 	}
 }
 
-// installedTree returns what belongs to a program's installation.
-func installedTree(program string) string {
+// InstalledTree returns what belongs to a program's installation.
+func InstalledTree(program string) string {
 	// npm hoists a package's dependencies, and pnpm links them, anywhere below the outermost node_modules.
 	if before, _, ok := strings.Cut(program, "/node_modules/"); ok {
 		return before + "/node_modules"
@@ -98,7 +98,7 @@ func installedTree(program string) string {
 
 // addInterpreter covers a script whose interpreter is outside the system, such as nvm's node.
 func (in *Installation) addInterpreter(script, searchPath string) error {
-	words, _ := interpreter(script)
+	words, _ := Interpreter(script)
 	if len(words) > 1 && filepath.Base(words[0]) == "env" {
 		words = slices.DeleteFunc(words[1:], func(word string) bool { return word[0] == '-' || strings.Contains(word, "=") })
 	}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"oz0/oci"
 	"oz0/runtime/document"
 )
 
@@ -68,16 +69,12 @@ func isProgram(path string) bool {
 // within reports whether resolved, a path without links, lies in dir.
 func within(dir, resolved string) bool {
 	dir, err := filepath.EvalSymlinks(dir)
-	if err != nil {
-		return false
-	}
-	rel, err := filepath.Rel(dir, resolved)
-	return err == nil && filepath.IsLocal(rel)
+	return err == nil && oci.Within(resolved, dir)
 }
 
 // launcher returns what must stand before a script that cannot be executed by itself.
 func launcher(script string) []string {
-	switch words, head := interpreter(script); {
+	switch words, head := Interpreter(script); {
 	case isProgram(script) && (words != nil || strings.Contains(head, "\x00")):
 		return nil
 	case words != nil:
@@ -86,8 +83,8 @@ func launcher(script string) []string {
 	return []string{"/bin/sh"}
 }
 
-// interpreter returns the words of a file's #! line, if it has one, and the file's first bytes.
-func interpreter(path string) (words []string, head string) {
+// Interpreter returns the words of a file's #! line, if it has one, and the file's first bytes.
+func Interpreter(path string) (words []string, head string) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, ""

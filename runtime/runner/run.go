@@ -16,11 +16,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"oz0/oci/head"
 	"oz0/runtime/clearance"
 	"oz0/runtime/job"
 	"oz0/runtime/node"
 	"oz0/runtime/session"
-	"oz0/runtime/text"
 )
 
 // ownTimeout bounds a command of our own, which a session may have left a trap for.
@@ -185,7 +185,7 @@ func (r *run) work(ctx context.Context) (job.Outcome, error) {
 
 // inSession runs a command of our own under the job's policy.
 func (r *run) inSession(ctx context.Context, argv []string, stdout io.Writer) error {
-	cfg, stderr := r.config, &text.Head{}
+	cfg, stderr := r.config, &head.Writer{}
 	cfg.Command, cfg.Stdout, cfg.Stderr, cfg.Services, cfg.Timeout = argv, stdout, stderr, nil, ownTimeout
 	result, err := Unattended(ctx, r.Node, cfg)
 	if err == nil && result.Code != 0 {

@@ -1,16 +1,14 @@
 package session
 
 import (
-	"bufio"
 	"fmt"
-	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
+	"oz0/runtime/agent"
 	"oz0/runtime/text"
 	"oz0/tiers"
 )
@@ -25,10 +23,11 @@ func hiddenHint(name string, why syscall.Errno, v *view) string {
 		return ""
 	}
 	var flags []string
-	for _, program := range []string{path, interpreter(path)} {
+	shebang, _ := agent.Interpreter(path)
+	for _, program := range append([]string{path}, shebang[:min(1, len(shebang))]...) {
 		spelt, _ := filepath.Abs(program)
 		resolved, err := filepath.EvalSymlinks(spelt)
-		if program == "" || err != nil {
+		if err != nil {
 			continue
 		}
 		for _, file := range []string{resolved, spelt} {
@@ -58,8 +57,8 @@ func (s *Session) explainGit(result Result) {
 // installationOf guesses the directory that a program needs, without ever naming all of a home.
 func installationOf(program string) string {
 	dir := filepath.Dir(program)
-	if modules, _, ok := strings.Cut(program, "/node_modules/"); ok {
-		return modules + "/node_modules"
+	if tree := agent.InstalledTree(program); tree != program {
+		return tree
 	}
 	tooWide := func(dir string) bool {
 		return slices.ContainsFunc(append(homeDirs(), "/tmp"), func(home string) bool { return covers([]string{dir}, home) || dir == home+"/.local" })
@@ -71,17 +70,4 @@ func installationOf(program string) string {
 		return program
 	}
 	return dir
-}
-
-func interpreter(script string) string {
-	f, err := os.Open(script)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	line, _ := bufio.NewReader(io.LimitReader(f, 256)).ReadString('\n')
-	if words := strings.Fields(strings.TrimPrefix(line, "#!")); strings.HasPrefix(line, "#!") && len(words) > 0 {
-		return words[0]
-	}
-	return ""
 }

@@ -13,10 +13,10 @@ import (
 	"syscall"
 	"time"
 
+	"oz0/oci/head"
 	"oz0/runtime/guest"
 	"oz0/runtime/job"
 	"oz0/runtime/protect"
-	"oz0/runtime/text"
 	"oz0/tiers"
 )
 
@@ -236,11 +236,11 @@ func (s *Session) captureLog() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	var head text.Head
-	drain := sync.OnceValue(guest.Pump(&head, r))
+	var said head.Writer
+	drain := sync.OnceValue(guest.Pump(&said, r))
 	s.runtimeLog = func() string {
 		_ = drain()
-		return head.String()
+		return said.String()
 	}
 	s.sandbox.push(drain)
 	return w, nil

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,7 +27,8 @@ func TestAProcessWithAMisleadingName(t *testing.T) {
 		t.Errorf("while it runs: %+v", stat)
 	}
 	input.Close()
-	for unix.Waitid(unix.P_PID, pid, nil, unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:errorlint,revive // a bare errno, and only waiting
+	for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+		err = unix.Waitid(unix.P_PID, pid, nil, unix.WEXITED|unix.WNOWAIT, nil)
 	}
 	if stat := StatOf(pid); stat.Started != "" {
 		t.Errorf("as a zombie: %+v", stat)
