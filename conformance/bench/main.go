@@ -144,7 +144,7 @@ func (b *bench) run(chosen []section) (err error) {
 	defer registry.Close()
 	b.registry = registry.Listener.Addr().String()
 	installed := measure.Node{Program: b.prefix + "/bin/oz0-node", DataDir: b.dir + "/runtimes"}
-	if err := os.MkdirAll(b.dir+"/home", 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(b.dir+"/home", 0o700), os.RemoveAll(installed.DataDir)); err != nil {
 		return err
 	}
 	if out, err := measure.Output(installed.CLI(b.host(b.dir+"/home"))(b.ctx, "sandbox", "setup")); err != nil {
@@ -198,6 +198,7 @@ func (b *bench) describe() {
 		say(`sed -n 's/^model name.*: //p' /proc/cpuinfo | head -n 1`), say("uname -sr"), os.Getuid(), say("cut -d' ' -f1 /proc/loadavg"))
 	fmt.Printf("%s; %s; runsc %s; %s; srt %s.\n", say(`"$1/bin/oz0-node" --version | head -n 1`), say("bwrap --version"), gvisor.Version,
 		say(`"$1/peers/node_modules/.bin/codex" --version`), say(`node -p 'require(process.argv[1]).version' "$1/peers/node_modules/@anthropic-ai/sandbox-runtime/package.json"`))
+	fmt.Printf("At most %s open files, and net.core.wmem_max %s.\n", say("ulimit -Hn"), say("cat /proc/sys/net/core/wmem_max"))
 	fmt.Println("Each figure is the median of interleaved rounds, in a git repository with every default protection on.")
 	if b.smoke {
 		fmt.Println("\n**This is a smoke run: the inputs are a hundredth of their size, and the figures mean nothing.**")

@@ -14,6 +14,7 @@ import (
 	"oz0/conformance/measure"
 	"oz0/oci"
 	"oz0/tiers"
+	"oz0/tiers/gvisor"
 )
 
 // contender is a way to run a command, and a column of the tables.
@@ -105,13 +106,13 @@ func (b *bench) binds(s setting) []specs.Mount {
 	return mounts
 }
 
-// runsc has stock flags, but for those without which an ordinary user cannot run it.
+// runsc is the node's own copy, with stock flags but for those without which an ordinary user cannot run it.
 func (b *bench) runsc(s setting) measure.Launcher {
 	network := "--network=none"
 	if s.network {
 		network = "--network=host"
 	}
-	return b.host(s.dir).Under(b.prefix+"/libexec/oz0/gvisor/runsc", "--root", b.dir+"/runsc/state", "--ignore-cgroups", network)
+	return b.host(s.dir).Under(gvisor.Dir(b.node.DataDir)+"/runsc", "--root", b.dir+"/runsc/state", "--ignore-cgroups", network)
 }
 
 // container names bare runsc's sandbox. Only one runs at a time.

@@ -1,6 +1,7 @@
 package gvisor
 
 import (
+	"cmp"
 	"context"
 	"debug/buildinfo"
 	"encoding/json"
@@ -53,7 +54,7 @@ func Install(ctx context.Context, dataDir, libexec string, progress io.Writer) e
 	}
 	if sound(libexec) {
 		fmt.Fprintf(progress, "Copying gVisor %s from %s\n", Version, libexec)
-		err = os.CopyFS(staging, os.DirFS(libexec))
+		err = copyTree(staging, libexec)
 	} else {
 		err = build(ctx, staging, progress)
 	}
@@ -67,6 +68,22 @@ func Install(ctx context.Context, dataDir, libexec string, progress io.Writer) e
 		return err
 	}
 	return os.Rename(staging, dir)
+}
+
+// copyTree writes each file in one call, unlike os.CopyFS. The page cache then holds it in large
+// folios, which spares every start thousands of small mappings.
+func copyTree(to, from string) error {
+	return fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return cmp.Or(err, os.Mkdir(filepath.Join(to, name), 0o755))
+		}
+		info, statErr := os.Stat(filepath.Join(from, name))
+		data, err := os.ReadFile(filepath.Join(from, name))
+		if err := cmp.Or(statErr, err); err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(to, name), data, info.Mode().Perm()|0o600)
+	})
 }
 
 func flush(path string, _ fs.DirEntry, err error) error {
