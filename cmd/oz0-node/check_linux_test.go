@@ -3,6 +3,8 @@ package main
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -72,6 +74,25 @@ func TestMaskedProc(t *testing.T) {
 	breaks(t, []tiers.Name{tiers.Bwrap}, func() error {
 		return syscall.Mount(os.DevNull, "/proc/version", "", syscall.MS_BIND, "")
 	}, "masks parts of /proc", "systempaths=unconfined")
+}
+
+func TestAHostWhoseTemporaryDirectoriesAreLinks(t *testing.T) {
+	t.Setenv("TMPDIR", "/tmp")
+	onEachSandbox(t, func(r *rig) {
+		host := []string{"bwrap", "--bind", "/tmp", "/real", "--symlink", "/real", "/tmp", "--symlink", "/real", "/var/tmp"}
+		top, _ := filepath.Glob("/*")
+		below, _ := filepath.Glob("/var/*")
+		for _, path := range append(top, below...) {
+			if path != "/tmp" && path != "/var" && path != "/var/tmp" {
+				host = append(host, "--dev-bind-try", path, path)
+			}
+		}
+		for _, workdir := range []string{r.work, "/var" + r.work} {
+			run := r.command("run", "--workdir", workdir, "--", "sh", "-c", "touch /tmp/x; pwd")
+			out := sessiontest.Run(r, exec.Command(host[0], slices.Concat(host[1:], run.Args)...))
+			r.says(out.Stdout+out.Stderr, strings.Replace(r.work, "/tmp/", "/real/", 1)+"\n")
+		}
+	})
 }
 
 func TestLimitsAreRefusedWithoutCgroups(t *testing.T) {

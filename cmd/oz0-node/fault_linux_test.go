@@ -14,6 +14,7 @@ import (
 
 	"oz0/runtime/sessiontest"
 	"oz0/tiers"
+	"oz0/tiers/proc"
 )
 
 // victim is a session in the foreground that a test kills a part of.
@@ -35,7 +36,7 @@ func (r *rig) startVictim(flags ...string) *victim {
 
 func (v *victim) runtime() int {
 	for _, pid := range children(v.cmd.Process.Pid) {
-		if name := procFile(pid, "comm"); name == "bwrap\n" || name == "runsc\n" {
+		if name := proc.Read(pid, "comm"); name == "bwrap\n" || name == "runsc\n" {
 			return pid
 		}
 	}
@@ -45,7 +46,7 @@ func (v *victim) runtime() int {
 // helper returns the runtime's child whose command line holds name.
 func (v *victim) helper(name string) int {
 	for _, pid := range children(v.runtime()) {
-		if strings.Contains(procFile(pid, "cmdline"), name) {
+		if strings.Contains(proc.Read(pid, "cmdline"), name) {
 			return pid
 		}
 	}
@@ -82,7 +83,7 @@ func stages() (names []string, reach []func(*victim)) {
 		stop := v.command("stop", "--grace", "0s", "victim")
 		v.must(stop.Start())
 		go stop.Wait() //nolint:errcheck // as above
-		v.await("the runtime has gone", func() bool { return procFile(runtime, "cmdline") == "" })
+		v.await("the runtime has gone", func() bool { return proc.Read(runtime, "cmdline") == "" })
 	})
 	return names, reach
 }
@@ -161,12 +162,12 @@ func TestAChildThatWaitsForADeadRuntimeIsEnded(t *testing.T) {
 	r.must(os.WriteFile(bin+"/bwrap", fmt.Appendf(nil, "#!/bin/bash\nexec %s --block-fd 99 \"$@\" 99<>%s/never\n", bwrap, bin), 0o755))
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	v := r.startVictim()
-	r.await("the child waits", func() bool { return strings.Contains(procFile(v.init(), "wchan"), "pipe") })
+	r.await("the child waits", func() bool { return strings.Contains(proc.Read(v.init(), "wchan"), "pipe") })
 	runtime, child := v.runtime(), v.init()
 	r.must(v.cmd.Process.Kill())
 	_ = v.cmd.Wait()
-	r.await("the runtime has gone", func() bool { return procFile(runtime, "cmdline") == "" })
-	if procFile(child, "cmdline") == "" {
+	r.await("the runtime has gone", func() bool { return proc.Read(runtime, "cmdline") == "" })
+	if proc.Read(child, "cmdline") == "" {
 		t.Fatal("the child went by itself, so nothing is tested")
 	}
 	r.expect(0, "ls")

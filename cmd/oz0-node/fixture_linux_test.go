@@ -17,6 +17,7 @@ import (
 	"oz0/runtime/session"
 	"oz0/runtime/sessiontest"
 	"oz0/tiers"
+	"oz0/tiers/proc"
 )
 
 // rig is a node of its own, with a git repository to work in.
@@ -125,15 +126,10 @@ func (r *rig) limits() []string {
 	return flags
 }
 
-func procFile(pid int, name string) string {
-	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name)) // empty once it has gone
-	return string(data)
-}
-
 func children(pid int) (pids []int) {
 	tasks, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
 	for _, task := range tasks {
-		for _, word := range strings.Fields(procFile(pid, "task/"+task.Name()+"/children")) {
+		for _, word := range strings.Fields(proc.Read(pid, "task/"+task.Name()+"/children")) {
 			child, _ := strconv.Atoi(word)
 			pids = append(pids, child)
 		}
@@ -143,13 +139,12 @@ func children(pid int) (pids []int) {
 
 // processes describes those that name the rig's directories. Every command of a test does.
 func (r *rig) processes() (found []string) {
-	entries, err := os.ReadDir("/proc")
+	pids, err := proc.All()
 	r.must(err)
-	for _, entry := range entries {
-		pid, _ := strconv.Atoi(entry.Name())
-		args := procFile(pid, "cmdline")
-		program, _ := os.Readlink("/proc/" + entry.Name() + "/exe")
-		if text := args + program + procFile(pid, "environ"); strings.Contains(text, r.data) || strings.Contains(args, r.work) {
+	for _, pid := range pids {
+		args := proc.Read(pid, "cmdline")
+		program, _ := os.Readlink(proc.Path(pid, "exe"))
+		if text := args + program + proc.Read(pid, "environ"); strings.Contains(text, r.data) || strings.Contains(args, r.work) {
 			found = append(found, fmt.Sprintf("%d %.100q", pid, args))
 		}
 	}
@@ -180,7 +175,7 @@ func (r *rig) assertClean(cgroups ...string) {
 		}
 		return err
 	}))
-	for line := range strings.Lines(procFile(os.Getpid(), "mountinfo")) {
+	for line := range strings.Lines(proc.Read(os.Getpid(), "mountinfo")) {
 		if strings.Contains(line, r.data+"/") || strings.Contains(line, r.work+"/") {
 			left = append(left, line)
 		}

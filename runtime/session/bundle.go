@@ -112,7 +112,7 @@ func (p *plan) linkRoot(rootfs string, mounts []oci.Mount) (later [][2]string, e
 	}
 	for i, link := range p.view.links {
 		switch under := nearestMount(mounts, link.Path); {
-		case slices.Contains(p.view.links[:i], link) || covers([]string{"/proc", "/dev"}, link.Path):
+		case slices.Contains(p.view.links[:i], link) || under.Path == link.Path || covers([]string{"/proc", "/dev"}, link.Path):
 		case under.Path == "":
 			if dir := filepath.Dir(link.Path); dir != "/" {
 				err = errors.Join(err, os.MkdirAll(rootfs+dir, 0o755))

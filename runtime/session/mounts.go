@@ -13,6 +13,7 @@ import (
 
 const (
 	blankName = "empty" // among the session's own files
+	varTmp    = "/var/tmp"
 	cpuDir    = "/sys/devices/system/cpu"
 )
 
@@ -32,8 +33,8 @@ func (p *plan) addMounts(policy *oci.Policy, l layout, at places) (err error) {
 		home.Source, home.Access = l.home, oci.Exclusive
 	}
 	add(oci.Mount{Path: at.init, Source: p.node.initProgram(), Access: oci.ReadOnly}, home, oci.Mount{Path: at.tmp, Access: oci.Scratch})
-	if !p.view.shows("/var/tmp") {
-		add(oci.Mount{Path: "/var/tmp", Access: oci.Scratch})
+	if !p.view.shows(varTmp) && !slices.ContainsFunc(p.view.links, func(l protect.Link) bool { return oci.Within(varTmp, l.Path) }) {
+		add(oci.Mount{Path: varTmp, Access: oci.Scratch})
 	}
 	// lscpu and numeric libraries read this. Root would find the kernel's addresses there too.
 	if p.has(tiers.HostKernel) && os.Getuid() != 0 && exists(cpuDir) {

@@ -40,7 +40,7 @@ func (Tier) Create(c tiers.Container, how tiers.Creation) error {
 	}
 	log, pidFile := filepath.Join(c.Dir, "runsc.log"), filepath.Join(c.Dir, "runsc.pid")
 	cmd := tiers.NewCommand(tiers.Launch{Host: tiers.Host{DataDir: c.Dir}, Program: c.Program, Bundle: bundle, Files: how.Stdio[:]})
-	cmd.Env = []string{"PATH=/usr/bin:/bin"} // for newuidmap
+	cmd.Env = []string{"PATH=/usr/bin:/bin", tempDir()} // PATH is for newuidmap
 	cmd.Args = slices.Concat(cmd.Args, globalFlags(c, bundle), []string{"--log", log, "--log-format=json", "create", "--bundle", c.Dir, "--pid-file", pidFile})
 	if how.ConsoleSocket != "" {
 		cmd.Args = append(cmd.Args, "--console-socket", how.ConsoleSocket)

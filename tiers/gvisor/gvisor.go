@@ -72,7 +72,7 @@ func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
 		}
 	}
 	cmd := tiers.NewCommand(launch)
-	cmd.DieWithParent = true
+	cmd.DieWithParent, cmd.Env = true, append(cmd.Env, tempDir())
 	cmd.Args = append(cmd.Args, flags(launch.Bundle)...)
 	// If the path of its socket were too long, runsc would put that in /tmp.
 	cmd.Dir = launch.Bundle.Dir
@@ -88,6 +88,13 @@ func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
 		return nil, err
 	}
 	return &sandbox{child, filepath.Join(launch.Bundle.Dir, "runsc"), id}, nil
+}
+
+// tempDir is the variable that names where the sentry builds its root, in mounts of its own. It
+// refuses a path that holds a link.
+func tempDir() string {
+	dir, _ := filepath.EvalSymlinks("/tmp") // without one, runsc says what is wrong
+	return "TMPDIR=" + dir
 }
 
 // descriptors is how many files the sentry may have open.
