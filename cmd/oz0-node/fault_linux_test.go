@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -23,6 +24,7 @@ type victim struct {
 	cmd     *exec.Cmd
 	signals string // a directory in which the command says how far it is
 	stderr  bytes.Buffer
+	stops   sync.WaitGroup
 }
 
 func (r *rig) startVictim(flags ...string) *victim {
@@ -32,6 +34,13 @@ func (r *rig) startVictim(flags ...string) *victim {
 	v.cmd.Stderr = &v.stderr
 	r.must(v.cmd.Start())
 	return v
+}
+
+// stop runs `sandbox stop` in the background. It ends with the session.
+func (v *victim) stop(grace string) {
+	cmd := v.command("stop", "--grace", grace, "victim")
+	v.must(cmd.Start())
+	v.stops.Go(func() { _ = cmd.Wait() })
 }
 
 func (v *victim) runtime() int {
@@ -73,16 +82,12 @@ func stages() (names []string, reach []func(*victim)) {
 	until("forked", func(v *victim) bool { return v.init() != 0 })
 	until("running", func(v *victim) bool { return present(v.signals + "/running") })
 	add("stopping", func(v *victim) {
-		stop := v.command("stop", "--grace", "1m", "victim")
-		v.must(stop.Start())
-		go stop.Wait() //nolint:errcheck // it ends with the session, and assertClean sees that it does
+		v.stop("1m")
 		v.await("the command has had SIGTERM", func() bool { return present(v.signals + "/asked") })
 	})
 	add("ending", func(v *victim) {
 		runtime := v.runtime()
-		stop := v.command("stop", "--grace", "0s", "victim")
-		v.must(stop.Start())
-		go stop.Wait() //nolint:errcheck // as above
+		v.stop("0s")
 		v.await("the runtime has gone", func() bool { return proc.Read(runtime, "cmdline") == "" })
 	})
 	return names, reach
@@ -136,6 +141,7 @@ func TestAKillAtAnyStageLeavesNothing(t *testing.T) {
 					}
 					cgroups := r.cgroups()
 					_ = v.cmd.Wait()
+					v.stops.Wait() // one that is cleaning up holds the lock, and the next command would leave that to it
 					if code := v.cmd.ProcessState.ExitCode(); !strings.HasPrefix(target.name, "supervisor") {
 						if code != 125 && names[stage] != "stopping" || code <= 0 || v.stderr.Len() == 0 && code == 125 {
 							t.Errorf("the supervisor ended with %d and said %q", code, &v.stderr)
