@@ -77,22 +77,24 @@ func TestMaskedProc(t *testing.T) {
 }
 
 func TestAHostWhoseTemporaryDirectoriesAreLinks(t *testing.T) {
-	t.Setenv("TMPDIR", "/tmp")
-	onEachSandbox(t, func(r *rig) {
-		host := []string{"bwrap", "--bind", "/tmp", "/real", "--symlink", "/real", "/tmp", "--symlink", "/real", "/var/tmp"}
-		top, _ := filepath.Glob("/*")
-		below, _ := filepath.Glob("/var/*")
-		for _, path := range append(top, below...) {
-			if path != "/tmp" && path != "/var" && path != "/var/tmp" {
-				host = append(host, "--dev-bind-try", path, path)
-			}
+	host, linked := []string{"bwrap"}, []string{"/tmp", "/var/tmp"}
+	top, _ := filepath.Glob("/*")
+	below, _ := filepath.Glob("/var/*")
+	for _, path := range append(top, below...) {
+		if slices.Contains(linked, path) {
+			host = append(host, "--bind", path, "/real"+path, "--symlink", "/real"+path, path)
+		} else if path != "/var" {
+			host = append(host, "--dev-bind-try", path, path)
 		}
-		for _, workdir := range []string{r.work, "/var" + r.work} {
-			run := r.command("run", "--workdir", workdir, "--", "sh", "-c", "touch /tmp/x; pwd")
+	}
+	for _, dir := range linked {
+		t.Setenv("TMPDIR", dir)
+		onEachSandbox(t, func(r *rig) {
+			run := r.command("run", "--workdir", r.work, "--", "sh", "-c", "touch /tmp/x && pwd")
 			out := sessiontest.Run(r, exec.Command(host[0], slices.Concat(host[1:], run.Args)...))
-			r.says(out.Stdout+out.Stderr, strings.Replace(r.work, "/tmp/", "/real/", 1)+"\n")
-		}
-	})
+			r.says(out.Stdout+out.Stderr, "/real"+r.work+"\n")
+		})
+	}
 }
 
 func TestLimitsAreRefusedWithoutCgroups(t *testing.T) {
