@@ -92,6 +92,14 @@ func gitCases() []Case {
 			}
 			t.Equal("configuration", t.Host(`git -C ../remote rev-parse -q --verify main >/dev/null; git rev-parse -q --verify origin/main >/dev/null; cat .git/config`), before)
 		}},
+		{Name: "git/other-lock-files-are-not-blamed", Run: func(t *T) {
+			t.Host(newRepository + `touch Gemfile Gemfile.lock`)
+			t.Config.Protect = []string{"Gemfile"}
+			box := t.Open()
+			box.Do(`rm Gemfile.lock`)
+			_, notices := box.Close()
+			t.Equal("notices", notices, "")
+		}},
 		{Name: "git/unprotect", Run: func(t *T) {
 			t.Config.Unprotect = []string{".git/hooks", ".git/config", ".git/config.worktree", ".git/commondir", ".claude"}
 			box := t.Open()

@@ -169,7 +169,8 @@ func (g *Guard) read(fd int, suspects []string) (replaced, edited []string) {
 					g.lost = g.changed(path)
 				}
 				// Git removes its lock file only when it could not rename that into place.
-				if target, isLock := strings.CutSuffix(path, ".lock"); isLock && mask&unix.IN_DELETE != 0 && g.plan.entries[target].Path != "" {
+				target, isLock := strings.CutSuffix(path, ".lock")
+				if _, ofGit := g.plan.configs[target]; isLock && ofGit && mask&unix.IN_DELETE != 0 && g.plan.entries[target].Path != "" {
 					g.thwarted = target
 				}
 			case !written && (mask&unix.IN_MOVED_TO == 0 || mask&unix.IN_ISDIR != 0 || role != Sealed):
