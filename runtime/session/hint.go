@@ -57,11 +57,11 @@ func (s *Session) explainGit(result Result) {
 // installationOf guesses the directory that a program needs, without ever naming all of a home.
 func installationOf(program string) string {
 	dir := filepath.Dir(program)
-	if tree := agent.InstalledTree(program); tree != program {
-		return tree
-	}
 	tooWide := func(dir string) bool {
 		return slices.ContainsFunc(append(homeDirs(), "/tmp"), func(home string) bool { return covers([]string{dir}, home) || dir == home+"/.local" })
+	}
+	if tree := agent.InstalledTree(program); tree != program && !tooWide(tree) {
+		return tree
 	}
 	if base := filepath.Base(dir); (base == "bin" || base == "shims") && !tooWide(filepath.Dir(dir)) {
 		return filepath.Dir(dir)
