@@ -25,6 +25,16 @@ func (b *Bundle) Abs(path string) string {
 	return filepath.Join(b.Dir, path)
 }
 
+// Binds counts the mounts whose type is bind, as all from the host are in the specs that we write.
+func Binds(spec *specs.Spec) (n int) {
+	for _, m := range spec.Mounts {
+		if m.Type == "bind" {
+			n++
+		}
+	}
+	return n
+}
+
 // Write stores the spec as config.json, which must not exist.
 func (b *Bundle) Write() error {
 	data, err := json.MarshalIndent(b.Spec, "", "\t")

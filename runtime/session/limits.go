@@ -29,13 +29,7 @@ const (
 // kernelTasks is what that kernel needs for itself, its helpers and our init. Each bind mount has
 // a thread at both ends of its connection.
 func kernelTasks(spec *specs.Spec) int64 {
-	tasks := 28 + 4*int64(runtime.NumCPU())
-	for _, m := range spec.Mounts {
-		if m.Type == "bind" {
-			tasks += 2
-		}
-	}
-	return tasks
+	return int64(28 + 4*runtime.NumCPU() + 2*oci.Binds(spec))
 }
 
 // leastLimits is the least memory and the fewest processes in which a session starts.

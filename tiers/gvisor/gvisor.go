@@ -59,7 +59,7 @@ func (Tier) Start(launch tiers.Launch) (tiers.Process, error) {
 	if err := check(launch.Bundle.Spec, support(false)); err != nil {
 		return nil, err
 	}
-	if binds := len(slices.DeleteFunc(slices.Clone(launch.Bundle.Spec.Mounts), func(m specs.Mount) bool { return m.Type != "bind" })); binds > maxBinds {
+	if binds := oci.Binds(launch.Bundle.Spec); binds > maxBinds {
 		return nil, &tiers.Problem{
 			Cause: fmt.Sprintf("the session needs %d mounts from the host, and gVisor takes %d", binds, maxBinds),
 			Fix:   "grant or protect whole directories instead of single paths, or use --tier bwrap",
