@@ -67,8 +67,7 @@ func curlAndGit(t *T) {
 	t.Equal("curl", box.Do(`curl -sS "$HTTPS" "$HTTP"; curl -sS -x "socks5h${ALL_PROXY#http}" "$HTTPS"`), "served\nserved\nserved")
 	t.mentions("git", box.Do(`git ls-remote "$HTTPS/repo"`), "refs/heads/served")
 	if t.Has(tiers.PrivateNetwork) { // the address that many servers print as their own
-		t.Equal("a server in the session", box.Do(`"$PROBE" probe serve :3000 own | { read -r _; curl -sS 0.0.0.0:3000; echo >"$TMPDIR/done"; } &
-			until test -e "$TMPDIR/done"; do sleep 0.02; done`), "own")
+		t.Equal("a server in the session", box.Do(`{ "$PROBE" probe serve :3000 own & } | { read -r _; curl -sS 0.0.0.0:3000; }`), "own")
 	}
 	box.fails(`curl -sS "$NO"`, "403")
 	box.fails(`git ls-remote "$NO/repo"`, "403")
